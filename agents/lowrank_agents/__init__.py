@@ -1,0 +1,8 @@
+"""Estimators, planners and agents for low-rank bandits and MDPs.
+
+The public names, listed in ``__init__.pyi``, load on first use.
+"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

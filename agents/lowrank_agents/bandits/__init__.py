@@ -1,0 +1,1 @@
+"""Bandit agents, one algorithm a file."""

@@ -1,0 +1,1 @@
+"""Estimators: arrays in, a frozen estimate out. Nothing here knows an environment or an agent."""
