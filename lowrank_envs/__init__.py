@@ -11,6 +11,7 @@ __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 for _id, _entry_point in {
     "LowRankBandit-v0": "lowrank_envs.bandit:LowRankBandit",
     "LowRankContextualBandit-v0": "lowrank_envs.bandit:LowRankContextualBandit",
+    "LowRankMDP-v0": "lowrank_envs.mdp:LowRankMDP",
 }.items():
     # The environments check their own input and call order, which is cheaper than two wrappers.
     gymnasium.register(

@@ -1,3 +1,9 @@
+from .access import ForwardAccess as ForwardAccess
+from .access import GenerativeAccess as GenerativeAccess
+from .access import RewardFree as RewardFree
 from .bandit import LowRankBandit as LowRankBandit
 from .bandit import LowRankContextualBandit as LowRankContextualBandit
+from .kernel import Kernel as Kernel
+from .mdp import LowRankMDP as LowRankMDP
 from .record import Transitions as Transitions
+from .toy_text import OutcomeTable as OutcomeTable

@@ -1,0 +1,131 @@
+"""Every kind of kernel as one linear operator, P[a] = D[a] + F[a] @ G[a], and the linear systems of its policies.
+
+D is absent, sparse or dense, with rows stacked as a·S + s. F is (A, S, r). G is (A, r, S), or (1, r, S) if all
+actions share it. Tables over states and actions are held as (A, S).
+"""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import LinearOperator, bicgstab, splu
+
+from lowrank_envs.kernel import Kernel
+from lowrank_envs.support.checks import Floats, require_memory
+
+_LARGEST_DIRECT = 150  # states; below this, a dense solve beats the overhead of iterating
+_KRYLOV_STEPS = 60
+
+
+class Operator:
+    """Takes a ``Kernel`` or what one takes, one estimate for each action, or one of the stacked matrix."""
+
+    def __init__(self, kernel: Any) -> None:
+        self.direct: Any = None
+        if _is_estimate(kernel):
+            rank, size = kernel.col_factors.shape
+            rows = len(kernel.row_factors)
+            if rows % size:
+                raise ValueError(
+                    f"an estimate of {size} states must have a multiple of {size} rows, not {rows}"
+                )
+            self.direct = kernel.sparse
+            self.left, self.right = (
+                kernel.row_factors.reshape(rows // size, size, rank),
+                kernel.col_factors[None],
+            )
+        elif isinstance(kernel, list | tuple) and kernel and all(map(_is_estimate, kernel)):
+            self.direct, self.left, self.right = _stack(kernel)
+        else:
+            kernel = kernel if isinstance(kernel, Kernel) else Kernel(kernel, copy=False)
+            if kernel.left is None:
+                self.direct = kernel.right.reshape(-1, kernel.n_states)
+                self.left = np.empty((kernel.n_actions, kernel.n_states, 0))
+                self.right = np.empty((1, 0, kernel.n_states))
+            else:
+                self.left, self.right = kernel.left, kernel.right
+        self.n_actions, self.n_states, self.rank = self.left.shape
+        self._psi = self.right.reshape(-1, self.n_states)
+        self._iterate = True
+
+    def expect(self, values: Floats) -> Floats:
+        """The expected next value of each action and state."""
+        if not self.rank:
+            return (self.direct @ values).reshape(self.n_actions, -1)
+        result = (self.left @ (self._psi @ values).reshape(-1, self.rank, 1))[..., 0]
+        if self.direct is not None:
+            result += (self.direct @ values).reshape(result.shape)
+        return result
+
+    def accumulate(self, weights: Floats, gains: Floats, tolerance: float) -> Floats:
+        """The x with x = gains + Σₐ weights[a]·P[a] x. Weights (A, S) are a policy times the discount.
+
+        The policy's kernel is D + ΦΨ, where Ψ stacks the K rows of G. Without D, one solve of size K gives x.
+        A large sparse D is iterated on, down to the relative ``tolerance``. That is slow where the chain
+        mixes slowly, but such chains have local moves, which suit a sparse factorisation.
+        """
+        size, psi = self.n_states, self._psi
+        actions, states = np.nonzero(weights)
+        shares, rows = weights[actions, states], actions * size + states
+        if len(self.right) == 1:
+            phi = np.einsum("as,ask->sk", weights, self.left)
+        else:
+            blocks = np.zeros((size, self.n_actions, self.rank))
+            blocks[states, actions] = self.left.reshape(-1, self.rank).take(rows, axis=0) * shares[:, None]
+            phi = blocks.reshape(size, -1)
+        if self.direct is None:
+            if len(psi) >= size:
+                return np.linalg.solve(np.eye(size) - phi @ psi, gains)
+            return _woodbury(gains, phi, psi)
+        direct = sparse.csr_array((shares, (states, rows)), shape=(size, weights.size)) @ self.direct
+        if size > _LARGEST_DIRECT and self._iterate:
+            system = LinearOperator((size, size), lambda x: x - direct @ x - phi @ (psi @ x), dtype=float)
+            scale = np.abs(gains).max()  # SciPy's tests for a breakdown are absolute
+            with np.errstate(all="ignore"):
+                x, _ = bicgstab(
+                    system, gains / scale, rtol=tolerance, maxiter=_KRYLOV_STEPS * (1 + size // 2000)
+                )
+                if np.linalg.norm(system @ x - gains / scale) <= 2 * tolerance * np.linalg.norm(
+                    gains / scale
+                ):
+                    return x * scale
+            self._iterate = False
+        if sparse.issparse(direct) and size > _LARGEST_DIRECT:
+            factored = splu(sparse.csc_array(sparse.eye_array(size) - direct))
+            return _woodbury(factored.solve(gains), factored.solve(phi), psi)
+        return np.linalg.solve(np.eye(size) - direct - phi @ psi, gains)
+
+
+def _woodbury(gains: Floats, phi: Floats, psi: Floats) -> Floats:
+    """(I - ΦΨ)⁻¹ gains."""
+    return gains + phi @ np.linalg.solve(np.eye(len(psi)) - psi @ phi, psi @ gains)
+
+
+def _is_estimate(kernel: Any) -> bool:
+    return hasattr(kernel, "row_factors")
+
+
+def _stack(estimates: Any) -> tuple[Any, Floats, Floats]:
+    """D, F and G of one estimate for each action. Lower ranks are padded with zeros."""
+    size = estimates[0].col_factors.shape[1]
+    shapes = {(len(estimate.row_factors), estimate.col_factors.shape[1]) for estimate in estimates}
+    if shapes != {(size, size)}:
+        raise ValueError(
+            f"the actions' estimates must be square and of one size, but have shapes {sorted(shapes)}"
+        )
+    rank = max(len(estimate.col_factors) for estimate in estimates)
+    left, right = (
+        np.zeros((len(estimates), size, rank)),
+        np.zeros((len(estimates) if rank else 1, rank, size)),
+    )
+    for action, estimate in enumerate(estimates):
+        if own := len(estimate.col_factors):
+            left[action, :, :own], right[action, :own] = estimate.row_factors, estimate.col_factors
+    parts = [estimate.sparse for estimate in estimates]
+    if all(part is None for part in parts):
+        return None, left, right
+    if all(isinstance(part, np.ndarray) for part in parts):
+        require_memory(8 * len(parts) * size * size, f"a dense kernel of {size:,} states")
+        return np.concatenate(parts), left, right
+    blocks = [sparse.csr_array((size, size) if part is None else part) for part in parts]
+    return sparse.vstack(blocks, format="csr"), left, right
