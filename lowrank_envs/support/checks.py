@@ -14,6 +14,7 @@ Ints = NDArray[np.int64]
 Bools = NDArray[np.bool_]
 
 DEFAULT_MEMORY_LIMIT_GB = 4.0
+LARGEST_REWARD = 1e60
 _INT64, _FLOAT64 = np.dtype(np.int64), np.dtype(np.float64)
 
 
@@ -52,6 +53,19 @@ def finite(values: ArrayLike, name: str) -> Floats:
     array = floats(values, name)
     if not (math.isfinite(array.item()) if array.size == 1 else np.isfinite(array).all()):
         _refuse(array, ~np.isfinite(array), f"{name} must be finite, with no NaN or infinity")
+    return array
+
+
+def rewards(values: ArrayLike, name: str = "rewards") -> Floats:
+    """Finite numbers that are small enough for sums of their squares to stay finite."""
+    array = floats(values, name)
+    if array.size == 1:
+        valid = abs(array.item()) <= LARGEST_REWARD
+    else:
+        valid = array.size == 0 or -LARGEST_REWARD <= array.min() <= array.max() <= LARGEST_REWARD
+    if not valid:
+        too_large = np.abs(finite(array, name)) > LARGEST_REWARD
+        _refuse(array, too_large, f"{name} must be at most {LARGEST_REWARD:g} in size")
     return array
 
 

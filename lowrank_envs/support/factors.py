@@ -11,7 +11,13 @@ MAX_SCANNED_ENTRIES = 10**10
 
 
 def entries(left: Floats, right: Floats, rows: Ints, cols: Ints) -> Floats:
-    return np.einsum("...k,...k->...", left.take(rows, axis=0), right.take(cols, axis=0))
+    """The entry at each (row, column), for ``rows`` and ``cols`` of one shape."""
+    step = 1 + (1 << 16) // (1 + left.shape[1])  # the factors of this many entries stay in the cache
+    if rows.size <= step:
+        return np.einsum("...k,...k->...", left.take(rows, axis=0), right.take(cols, axis=0))
+    i, j = rows.ravel(), cols.ravel()
+    parts = [entries(left, right, i[t : t + step], j[t : t + step]) for t in range(0, len(i), step)]
+    return np.concatenate(parts).reshape(rows.shape)
 
 
 def row_blocks(shape: tuple[int, int]) -> Iterator[slice]:
