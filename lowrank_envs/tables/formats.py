@@ -91,7 +91,9 @@ def _text(path: Path) -> str:
     else:
         require_memory(_BYTES_PER_CHARACTER * path.stat().st_size, "reading it")
         data = bytearray(path.read_bytes())
-    text = from_bytes(data, cp_isolation=ENCODINGS, threshold=float("inf")).best()
+    # Labels are not prose: take the first encoding that fits, however unlikely its text looks.
+    fits = from_bytes(data, cp_isolation=ENCODINGS, threshold=float("inf"), preemptive_behaviour=False)
+    text = min(fits, key=lambda fit: ENCODINGS.index(fit.encoding), default=None)
     if text is None or "\0" in str(text):
         raise ValueError("it is not text in UTF-8, UTF-16 or Windows-1252, nor named .gz, .xlsx or .npy")
     return str(text)

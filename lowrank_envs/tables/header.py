@@ -175,7 +175,7 @@ def _check(found: dict[str, list[int]], kind: str, chosen: Columns, names: list[
     if missing := [role for role in ROLES[kind] if role not in found]:
         raise ValueError(
             f"the columns {', '.join(ROLES[kind])} are needed, but none of {listed} is known to be "
-            f"{' or '.join(missing)}: add it, or name it with --columns {','.join(f'{r}=NAME' for r in missing)}"
+            f"{' or '.join(missing)}: add it, or name it with --columns {'=NAME,'.join(missing)}=NAME"
         )
     places = [found[role][0] for role in ROLES[kind]]
     if len(set(places)) < len(places):

@@ -24,7 +24,7 @@ def read_table(
     """Read delimited text (gzip too), an .xlsx workbook or an .npy array. ``str`` of the result describes it.
 
     Args:
-        kind: ``"matrix"``, ``"rewards"``, ``"pairs"``, ``"trajectory"`` or ``"steps"``; left out, the file decides.
+        kind: ``"matrix"``, ``"rewards"``, ``"pairs"``, ``"trajectory"`` or ``"steps"``, if known.
         columns: for a log, the name or number (from 1) of the column in each role: ``{"reward": "yield"}``.
         labels: for a matrix, whether it has labels: True, False, ``"rows"`` or ``"columns"``.
     """
