@@ -8,12 +8,17 @@ import lazy_loader
 
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
-for _id, _entry_point in {
-    "LowRankBandit-v0": "lowrank_envs.bandit:LowRankBandit",
-    "LowRankContextualBandit-v0": "lowrank_envs.bandit:LowRankContextualBandit",
-    "LowRankMDP-v0": "lowrank_envs.mdp:LowRankMDP",
-}.items():
-    # The environments check their own input and call order, which is cheaper than two wrappers.
+for _module, _name, _lanes in (
+    ("bandit", "LowRankBandit", "BanditLanes"),
+    ("bandit", "LowRankContextualBandit", "ContextualLanes"),
+    ("mdp", "LowRankMDP", "MDPLanes"),
+):
     gymnasium.register(
-        _id, _entry_point, max_episode_steps=1000, disable_env_checker=True, order_enforce=False
+        f"{_name}-v0",
+        f"lowrank_envs.{_module}:{_name}",
+        vector_entry_point=f"lowrank_envs.vector:{_lanes}",
+        max_episode_steps=1000,
+        # The environments check their own input and call order, which is cheaper than two wrappers.
+        disable_env_checker=True,
+        order_enforce=False,
     )

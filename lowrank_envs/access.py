@@ -1,4 +1,4 @@
-"""Wrappers that say how a learner may sample an MDP, and the driver that does it without bypassing a wrapper."""
+"""Wrappers that say how a learner may sample, and the driver that does so without bypassing a wrapper."""
 
 import functools
 from collections.abc import Callable
@@ -14,11 +14,12 @@ from . import sampling
 from .kernel import checked_policy
 from .mdp import LowRankMDP
 from .record import Transitions
-from .stepping import Stepper, has_reset
+from .stepping import LaneStepper, Stepper, attribute
 from .support import checks
 from .support.checks import Floats, Ints
 from .support.spaces import Spaces
 from .toy_text import OutcomeTable
+from .vector import MDPLanes
 
 
 class _Access(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
@@ -89,7 +90,9 @@ class ForwardAccess(_Access):
 
 
 class RewardFree(_Access):
-    """Every reward reads zero: those of ``step``, and those of the wrapped ``sample``, ``rollout`` or ``pull``."""
+    """Every reward reads zero: those of ``step``, and of the wrapped ``sample``, ``rollout`` or ``pull``."""
+
+    hides_rewards = True
 
     def step(self, action: Any) -> Any:
         observation, _, terminated, truncated, info = super().step(action)
@@ -124,7 +127,7 @@ def peel(env: Any) -> tuple[list[Any], Any]:
 
 
 class Driver:
-    """Samples one environment: in batches if only transparent wrappers stand in the way, or else by ``step()``.
+    """Samples an environment: in batches if only transparent wrappers are in the way, or else by ``step()``.
 
     Attributes:
         core: the environment itself, or the outermost wrapper that may not be skipped.
@@ -135,13 +138,16 @@ class Driver:
     def __init__(self, env: Any) -> None:
         self.env, self.spaces = env, Spaces.of(env)
         layers, self.core = peel(env)
-        self.stepper = Stepper(env, self.core, self.spaces)
+        vector = isinstance(env, gym.vector.VectorEnv)
+        self.stepper = (LaneStepper if vector else Stepper)(env, self.core, self.spaces)
         self._counters = [layer for layer in layers if isinstance(layer, _Access)]
         access = [layer for layer in self._counters if not isinstance(layer, RewardFree)]
         self.generative = access[0] if access and isinstance(access[0], GenerativeAccess) else None
         unbroken = any(isinstance(layer, ForwardAccess) for layer in access)
-        self._limits = [] if unbroken else [layer for layer in layers if type(layer) is wrappers.TimeLimit]
-        self.rewards_hidden = any(isinstance(layer, RewardFree) for layer in self.stepper.layers)
+        self._limits: list[Any] = (
+            [] if unbroken else [layer for layer in layers if type(layer) is wrappers.TimeLimit]
+        )
+        self.rewards_hidden = bool(attribute(env, "hides_rewards"))
 
     def served(self, samples: Transitions) -> Transitions:
         """Do for a batch what the skipped wrappers do for a step."""
@@ -167,11 +173,11 @@ class Driver:
         table = sampling.policy_table(checked_policy(policy, self.spaces.n_states, self.spaces.n_actions))
         n = checks.whole(n, "the number of steps")
         checks.require_memory(34 * n, f"a trajectory of {n:,} steps")
-        if not isinstance(self.core, LowRankMDP):
+        if not isinstance(self.core, LowRankMDP | MDPLanes):
             return self.stepper.follow(table, n)
-        if not has_reset(self.env):
+        if not self.core.has_reset:
             self.env.reset()
-        if not self._limits:
+        if not self._limits or isinstance(self.core, MDPLanes):
             return self.served(self.core.follow(table, n))
         # Episodes end where step() would have ended them, and the wrappers' clocks are kept true.
         length = min(limit._max_episode_steps for limit in self._limits)

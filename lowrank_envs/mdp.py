@@ -1,4 +1,4 @@
-"""``LowRankMDP-v0``: a finite MDP whose transition matrices have low rank, sampled in constant time a step."""
+"""``LowRankMDP-v0``: a finite MDP whose transition matrices have low rank, sampled in constant time."""
 
 from typing import Any
 
@@ -21,7 +21,7 @@ _CHUNK = 1 << 13  # uniform numbers are drawn in pieces that stay in the process
 
 
 class LowRankMDP(gym.Env[Any, Any]):
-    """Action a in state s pays R[s, a] plus noise, and leads to a state drawn from P[a, s]. It never terminates.
+    """Action a in state s pays R[s, a] plus noise, and leads to a state drawn from P[a, s].
 
     Args:
         n_states, n_actions, rank, family, stay, instance_seed: the random instance; ``reset(seed=...)``
@@ -108,7 +108,7 @@ class LowRankMDP(gym.Env[Any, Any]):
         return one_hot_vectors(state, self.n_states) if self.one_hot else state, reward, False, False, {}
 
     def render(self) -> Any:
-        return None if self._visits is None else self._visits.frame(self.state)
+        return None if self._visits is None else self._visits.frame()
 
     def draw_starts(self, count: int) -> Ints:
         return sampling.draw_many(self._starts, np.zeros(count, np.int64), self.np_random.random(count))

@@ -1,70 +1,94 @@
-"""Sampling any environment by ``step()``, going on from where the last call ended."""
+"""Sampling any environment, single or vector, by ``step()``, going on from where the last call ended."""
 
 from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
+from gymnasium.vector import AutoresetMode
 
 from . import sampling
 from .record import Transitions
 from .support import checks
+from .support.checks import Ints
+from .support.seeding import Purpose, stream
 from .support.spaces import Spaces
 
 _BOOKMARK = "_lowrank_bookmark"
 
 
-def has_reset(env: Any) -> bool:
-    """Whether the environment is known to have been reset."""
-    while True:
-        if getattr(env, "has_reset", False) or _BOOKMARK in vars(env):
-            return True
-        if not hasattr(env, "env"):
-            return False
-        env = env.env
+def layers_of(env: Any) -> list[Any]:
+    """The wrappers from the outside in, and then the environment."""
+    layers = [env]
+    while isinstance(layers[-1], gym.Wrapper | gym.vector.VectorWrapper):
+        layers.append(layers[-1].env)
+    return layers
 
 
-class Stepper:
-    """Steps ``env``, and resets it when an episode ends.
+def attribute(env: Any, name: str) -> Any:
+    """An attribute of the outermost layer that has it, or of the first lane of Gymnasium's vector; or None."""
+    for layer in layers_of(env):
+        if hasattr(layer, name):
+            return getattr(layer, name)
+    if isinstance(layer, gym.vector.SyncVectorEnv | gym.vector.AsyncVectorEnv):
+        return layer.get_attr(name)[0] if all(layer.call("has_wrapper_attr", name)) else None
+    return None
 
-    Gymnasium cannot be asked for the current observation, so the last one is left as a bookmark on ``core``,
-    the outermost layer that shapes it. There a loaded agent finds it, and so does a copy of the environment.
-    If someone else has moved the environment since (its random state or its clock differs), an episode starts.
+
+class _Bookmarked:
+    """Gymnasium cannot be asked for the current observation, so the last one is left as a bookmark.
+
+    It lies on ``core``, the outermost layer that shapes observations, where a loaded agent finds it, and so
+    does a copy of the environment. If someone else has moved the environment since (its random state or its
+    clock differs), the bookmark is void and a new episode starts.
     """
 
     def __init__(self, env: Any, core: Any, spaces: Spaces) -> None:
         self._env, self._core, self._spaces = env, core, spaces
-        self.layers = [env]
-        while isinstance(self.layers[-1], gym.Wrapper):
-            self.layers.append(self.layers[-1].env)
-        self._clocks = [layer for layer in self.layers if isinstance(layer, gym.wrappers.TimeLimit)]
+        *wrappers, self._inner = layers_of(env)
+        self._clocks = [layer for layer in wrappers if isinstance(layer, gym.wrappers.TimeLimit)]
 
-    def reset(self, seed: int | None) -> None:
-        self._leave(self._env.reset(seed=seed)[0])
+    def start(self, seed: int | None) -> None:
+        """Reset with this seed, unless the environment has been reset before."""
+        if not (_BOOKMARK in vars(self._core) or attribute(self._env, "has_reset")):
+            self._leave(self._begin(seed))
+
+    def _begin(self, seed: int | None) -> Any:
+        return self._env.reset(seed=seed)[0]
 
     def _fingerprint(self) -> Any:
-        generator = getattr(self.layers[-1].np_random, "bit_generator", None)
-        return generator and str(generator.state), [clock._elapsed_steps for clock in self._clocks]
+        rng = self._inner.np_random
+        source = getattr(rng[0] if isinstance(rng, tuple) else rng, "bit_generator", None)
+        return source and str(source.state["state"]), [clock._elapsed_steps for clock in self._clocks]
 
-    def _leave(self, observation: Any) -> None:
-        vars(self._core)[_BOOKMARK] = observation, self._fingerprint()
+    def _leave(self, place: Any) -> None:
+        vars(self._core)[_BOOKMARK] = place, self._fingerprint()
 
     def _resume(self) -> Any:
-        observation, fingerprint = vars(self._core).get(_BOOKMARK, (None, None))
+        place, fingerprint = vars(self._core).get(_BOOKMARK, (None, None))
         vars(self._core)[_BOOKMARK] = None, None  # an interrupted run leaves no stale observation
-        return observation if fingerprint == self._fingerprint() else self._env.reset()[0]
+        return place if fingerprint == self._fingerprint() else self._begin(None)
+
+
+class Stepper(_Bookmarked):
+    """Steps one environment, and resets it when an episode ends."""
 
     def follow(self, policy: sampling.Table, n: int) -> Transitions:
         """``n`` steps of a policy, whose random choices come from the environment's own stream."""
         uniform = self._env.np_random.random if policy.shape[1] > 1 else float
-        return self.run(lambda state: sampling.draw(policy, state, uniform()), n)
+        return self._run(lambda state: sampling.draw(policy, state, uniform()), n, self._spaces.state)
 
-    def run(self, choose: Callable[[int], int], n: int, observed: bool = True) -> Transitions:
-        """``n`` steps, each with the action that ``choose`` gives for the state (0 if not ``observed``)."""
+    def visit(self, choose: Callable[[Ints], Ints], n: int) -> Transitions:
+        return self._run(lambda state: choose(np.array([state])).item(), n, self._spaces.state)
+
+    def pull(self, actions: Ints) -> Transitions:
+        waiting = iter(actions.tolist())
+        return self._run(lambda _: next(waiting), len(actions), lambda _: 0)
+
+    def _run(self, choose: Callable[[int], int], n: int, decode: Callable[[Any], int]) -> Transitions:
         step, offset = self._env.step, self._spaces.action_start
-        decode = self._spaces.state if observed else lambda observation: 0
-        actions, states, next_states = (np.empty(n, np.int64) for _ in range(3))
-        rewards, terminated, truncated = np.empty(n), np.zeros(n, bool), np.zeros(n, bool)
+        actions, states, next_states = np.empty((3, n), np.int64)
+        rewards, (terminated, truncated) = np.empty(n), np.zeros((2, n), bool)
         observation = self._resume()
         state = decode(observation)
         for t in range(n):
@@ -79,3 +103,66 @@ class Stepper:
         self._leave(observation)
         checks.finite(rewards, "the environment's rewards")
         return Transitions(actions, rewards, states, next_states, terminated, truncated)
+
+
+class LaneStepper(_Bookmarked):
+    """Steps a vector environment in any autoreset mode. A step that resets a lane is no sample.
+
+    All lanes move together, so the answer holds whole steps: as many as fit into ``n``, and at least one.
+    """
+
+    _rng: np.random.Generator
+
+    def start(self, seed: int | None) -> None:
+        self._rng = stream(seed, Purpose.RESET)
+        # Gymnasium's own vector environments keep the mode as an attribute; others, in their metadata.
+        declared = self._env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
+        self._mode = getattr(self._inner, "autoreset_mode", declared)
+        super().start(seed)
+
+    def _begin(self, seed: int | None) -> Any:
+        return super()._begin(seed), np.ones(self._env.num_envs, bool), self._rng
+
+    def follow(self, policy: sampling.Table, n: int) -> Transitions:
+        def choose(states: Ints) -> Ints:
+            return sampling.draw_many(policy, states, self._rng.random(len(states)))
+
+        return self._run(choose, n, self._spaces.states)
+
+    def visit(self, choose: Callable[[Ints], Ints], n: int) -> Transitions:
+        return self._run(choose, n, self._spaces.states)
+
+    def pull(self, actions: Ints) -> Transitions:
+        """Lanes that would stand idle repeat the arms asked for."""
+        taken = 0
+
+        def choose(states: Ints) -> Ints:
+            nonlocal taken
+            taken += len(states)
+            return actions.take(np.arange(taken - len(states), taken), mode="wrap")
+
+        return self._run(choose, len(actions), lambda observations: np.zeros(len(observations), np.int64))
+
+    def _run(self, choose: Callable[[Ints], Ints], n: int, decode: Callable[[Any], Ints]) -> Transitions:
+        observations, live, self._rng = self._resume()
+        steps, count = [], 0
+        while not count or count + live.sum() <= n:
+            states, actions = decode(observations)[live], np.zeros(len(live), np.int64)
+            if len(states):
+                actions[live] = choose(states)
+            observations, rewards, terminated, truncated, info = self._env.step(
+                actions + self._spaces.action_start
+            )
+            next_states, ended = decode(observations).copy(), np.logical_or(terminated, truncated)
+            if self._mode is AutoresetMode.SAME_STEP and ended.any():
+                next_states[ended] = decode(np.stack(info["final_obs"][ended]))
+            flags = np.asarray(terminated, bool)[live], np.asarray(truncated, bool)[live]
+            steps.append((actions[live], rewards[live], states, next_states[live], *flags))
+            count += len(states)
+            if self._mode is AutoresetMode.NEXT_STEP:
+                live = ~ended
+            elif self._mode is AutoresetMode.DISABLED and ended.any():
+                observations = self._env.reset(options={"reset_mask": ended})[0]
+        self._leave((observations, live, self._rng))
+        samples = Transitions(*map(np.concatenate, zip(*steps, strict=True)))
+        return samples._replace(rewards=checks.finite(samples.rewards, "the environment's rewards"))

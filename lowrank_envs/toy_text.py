@@ -51,8 +51,8 @@ class OutcomeTable:
         return self._targets[at], self._rewards[at], self._ends[at]
 
     def to_arrays(self) -> tuple[Floats, Floats, Floats]:
-        """What ``solve`` takes: P (A, S, S) given that the episode goes on, R (S, A), and ``continuing`` (S, A)."""
-        n_actions, n_states, _ = self._chances.shape
+        """For ``solve``: P (A, S, S) given that the episode goes on, R (S, A), and ``continuing`` (S, A)."""
+        n_actions, n_states = len(self._chances), len(self._chances[0])
         checks.require_memory(8 * n_actions * n_states**2, f"a dense kernel of {n_states:,} states")
         going = self._chances * ~self._ends
         continuing = going.sum(axis=2, keepdims=True)

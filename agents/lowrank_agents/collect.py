@@ -3,14 +3,13 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from lowrank_envs.access import Driver
 from lowrank_envs.bandit import MatrixBandit
 from lowrank_envs.record import Transitions
-from lowrank_envs.stepping import has_reset
+from lowrank_envs.stepping import attribute
 from lowrank_envs.support.checks import Floats, Ints
 from lowrank_envs.support.seeding import Purpose, stream
+from lowrank_envs.vector import Lanes
 
 
 class Pulls(NamedTuple):
@@ -59,39 +58,40 @@ class Collector:
         self.rewards_hidden = self._driver.rewards_hidden
         self._seed = seed
         self._started = False
-        self._bandit: Any = self._driver.core if isinstance(self._driver.core, MatrixBandit) else None
+        core = self._driver.core
+        core = core.model if isinstance(core, Lanes) else core
+        self._bandit: Any = core if isinstance(core, MatrixBandit) else None
 
     @property
     def matrix_shape(self) -> tuple[int, int] | None:
         """The shape of the reward matrix, if the environment is one of our bandits."""
-        inner = self.env.unwrapped
-        return inner.shape if isinstance(inner, MatrixBandit) else None
+        return None if attribute(self.env, "best_mean") is None else attribute(self.env, "shape")
 
     def collect(self, request: Request, limit: int) -> Transitions:
-        """The first samples of the request: at least one and at most ``limit``."""
+        """The first samples of the request: at least one and at most ``limit``.
+
+        Lanes that can only move together answer a request smaller than their number with a sample each.
+        Those past ``limit`` are dropped.
+        """
+        driver, bandit = self._driver, self._bandit
         if not self._started:
-            if not has_reset(self.env):
-                self._driver.stepper.reset(int(stream(self._seed, Purpose.RESET).integers(2**31)))
+            driver.stepper.start(int(stream(self._seed, Purpose.RESET).integers(2**31)))
             self._started = True
         if isinstance(request, Pulls):
-            return self._pull(request.actions[:limit])
-        if isinstance(request, Visits):
-            return self._visit(request.choose, min(request.n, limit))
-        if isinstance(request, Queries):
-            return self._driver.query(request.states[:limit], request.actions[:limit])
-        return self._driver.rollout(request.policy, min(request.n, limit))
-
-    def _pull(self, actions: Ints) -> Transitions:
-        if self._bandit is not None:
-            return self._driver.served(Transitions(actions, self._bandit.pull(actions)))
-        waiting = iter(actions.tolist())
-        return Transitions(
-            *self._driver.stepper.run(lambda _: next(waiting), len(actions), observed=False)[:2]
+            actions = request.actions[:limit]
+            if bandit is not None:
+                return driver.served(Transitions(actions, bandit.pull(actions)))
+            samples = Transitions(*driver.stepper.pull(actions)[:2])
+        elif isinstance(request, Visits):
+            if bandit is not None:
+                rows = bandit.draw_rows(min(request.n, limit))
+                cols = request.choose(rows)
+                return driver.served(Transitions(cols, bandit.pull(cols, rows), rows))
+            samples = Transitions(*driver.stepper.visit(request.choose, min(request.n, limit))[:3])
+        elif isinstance(request, Queries):
+            samples = driver.query(request.states[:limit], request.actions[:limit])
+        else:
+            samples = driver.rollout(request.policy, min(request.n, limit))
+        return (
+            samples if len(samples.actions) <= limit else Transitions._make(part[:limit] for part in samples)
         )
-
-    def _visit(self, choose: Callable[[Ints], Ints], n: int) -> Transitions:
-        if self._bandit is not None:
-            rows = self._bandit.draw_rows(n)
-            cols = choose(rows)
-            return self._driver.served(Transitions(cols, self._bandit.pull(cols, rows), rows))
-        return Transitions(*self._driver.stepper.run(lambda row: choose(np.array([row])).item(), n)[:3])

@@ -34,8 +34,8 @@ class Spaces:
             )
         if isinstance(seen, spaces.Discrete):
             return cls(int(seen.n), int(acts.n), int(seen.start), int(acts.start))
-        shape = seen.shape or ()
-        one_hot = isinstance(seen, spaces.Box) and len(shape) == 1 and seen.shape[0] > 1
+        shape: Any = seen.shape or ()
+        one_hot = isinstance(seen, spaces.Box) and len(shape) == 1 and shape[0] > 1
         one_hot = one_hot and (seen.low == 0).all() and (seen.high == 1).all()
         return cls(shape[0] if one_hot else 0, int(acts.n), 0, int(acts.start), len(shape))
 

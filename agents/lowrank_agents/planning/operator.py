@@ -1,7 +1,7 @@
-"""Every kind of kernel as one linear operator, P[a] = D[a] + F[a] @ G[a], and the linear systems of its policies.
+"""Every kind of kernel as one operator, P[a] = D[a] + F[a] @ G[a], and the linear systems of its policies.
 
-D is absent, sparse or dense, with rows stacked as a·S + s. F is (A, S, r). G is (A, r, S), or (1, r, S) if all
-actions share it. Tables over states and actions are held as (A, S).
+D is absent, sparse or dense, with rows stacked as a·S + s. F is (A, S, r). G is (A, r, S), or (1, r, S) if
+all actions share it. Tables over states and actions are held as (A, S).
 """
 
 from typing import Any

@@ -1,6 +1,6 @@
 """Optimal policies, the values of given ones, and the gap between the two.
 
-All solve Q(s, a) = R(s, a) + γ·c(s, a)·Σ P[a, s, s']·V(s'), where c is the probability that the episode goes on.
+All solve Q(s, a) = R(s, a) + γ·c(s, a)·Σ P[a, s, s']·V(s'), where c is the probability of continuing.
 """
 
 from typing import Any
@@ -61,7 +61,7 @@ class _Problem:
         for round_ in range(_MOST_ROUNDS):
             q = self.backup(values)
             if weights is None:
-                # A distant reward travels one state a round. Sweeps, far cheaper than solves, carry it further.
+                # A distant reward travels one state a round. Cheap sweeps carry it further.
                 for _ in range(4 * (round_ - 4)):
                     values = q.max(axis=0)
                     q = self.backup(values)
@@ -167,7 +167,7 @@ def value_gap(
     horizon: int | None = None,
     continuing: ArrayLike | None = None,
 ) -> float:
-    """V* - V of the policy, averaged over start states by ``initial`` (uniform), or at the ``worst`` of them."""
+    """V* - V of the policy, averaged over start states (by ``initial``), or at the ``worst`` of them."""
     problem = _Problem(kernel, rewards, gamma, horizon, continuing)
     start = checked_start(initial, problem.sizes[0])
     _, (gap,) = problem.gaps(policy)
@@ -184,7 +184,7 @@ def normalised_gap(
     horizon: int | None = None,
     continuing: ArrayLike | None = None,
 ) -> float:
-    """The value gap over that of the uniformly random policy: 0 is optimal, and 1 is no better than chance."""
+    """The value gap over that of the uniformly random policy: 0 is optimal, and 1 is as bad as chance."""
     problem = _Problem(kernel, rewards, gamma, horizon, continuing)
     start = checked_start(initial, problem.sizes[0])
     best, (gap, chance) = problem.gaps(policy, np.full(problem.sizes, 1 / problem.sizes[1]))
