@@ -11,10 +11,10 @@ from lowrank_envs.record import Transitions
 from lowrank_envs.support import checks
 from lowrank_envs.support.checks import Ints
 from lowrank_envs.support.seeding import Purpose, stream
+from lowrank_envs.support.spaces import Spaces
 
 from . import storage
 from .collect import Collector, Request
-from .spaces import Spaces
 
 
 class Agent(ABC):
@@ -85,16 +85,16 @@ class Agent(ABC):
         """Go on learning from another environment with the same spaces."""
         # The seed moves on with the samples taken, or a new environment would replay the first one's noise.
         collector = Collector(env, None if self.seed is None else self.seed + (self.num_timesteps << 32))
-        self._check_env(collector)
-        self._collector, self.spaces = collector, collector.spaces
+        self._attach(collector)
 
-    def _check_env(self, collector: Collector) -> None:
+    def _attach(self, collector: Collector) -> None:
         theirs, ours = collector.spaces, self.spaces
         if (theirs.n_states, theirs.n_actions) != (ours.n_states, ours.n_actions):
             raise ValueError(
                 f"the environment has {theirs.n_states} states and {theirs.n_actions} actions, "
                 f"but the agent has {ours.n_states} and {ours.n_actions}"
             )
+        self._collector, self.spaces = collector, theirs
 
     def save(self, path: storage.FilePath) -> None:
         """Write the whole agent, but not its environment, to exactly this path."""

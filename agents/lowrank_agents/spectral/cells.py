@@ -47,6 +47,11 @@ class Cells:
         """The samples beyond the first of each entry: the degrees of freedom of ``scatter``."""
         return self.total - self.size
 
+    @property
+    def flat(self) -> bool:
+        """Whether all rewards are equal."""
+        return self.scatter == 0 and bool((self.means == self.means[:1]).all())
+
     def add(self, arms: Ints, rewards: Floats) -> None:
         """Count checked samples."""
         self._reserve(min(self.size + len(arms), self.shape[0] * self.shape[1]))

@@ -75,21 +75,19 @@ class FactorFitter:
         starts = np.searchsorted(self.rows, np.arange(self.shape[0] + 1))
         self._pattern = sparse.csr_array((self.values, self.cols, starts), self.shape)
 
-    def fit(self, rank: int | None, at_least: int = 0) -> tuple[Fit, Doubt]:
-        """The fit of that rank, or of the best rank from ``at_least`` up. τ is 0 unless the data insist."""
+    def fit(self, rank: int | None) -> tuple[Fit, Doubt]:
+        """The best fit of at most that rank. τ is 0 unless the data insist."""
         misses = self.values**2
         variances = self._model.best(misses, residual=True)
         left, right = (Side(np.zeros((size, 0)), np.zeros((size, 0, 0))) for size in self.shape)
-        best = Fit(0.0, left, right, variances, misses, variances.log_likelihood)
-        if rank or at_least:
-            best = self._improve(self._extend(best, rank or at_least), tolerance=0.05)
-        latest = best
-        limit = min(*self.shape, LARGEST_CHOSEN_RANK)
-        while rank is None and latest.rank < min(limit, best.rank + 2):
-            latest = self._improve(self._extend(latest, 1), tolerance=0.2)
-            if latest.evidence > best.evidence + (latest.rank - best.rank) * (3 + latest.rank):
+        best = latest = Fit(0.0, left, right, variances, misses, variances.log_likelihood)
+        while latest.rank < min(*self.shape, rank or LARGEST_CHOSEN_RANK, best.rank + 2):
+            latest = self._improve(self._extend(latest), tolerance=0.2)
+            # A factor that the user vouches for is kept unless it does real harm; others must earn their place.
+            price = (3 + latest.rank) * (-1 if rank and latest.rank <= LARGEST_CHOSEN_RANK else 1)
+            if latest.evidence > best.evidence + (latest.rank - best.rank) * price:
                 best = latest
-        residual = self._model.doubt(best.misses).probability > 0.9
+        residual = self._model.doubt(best.misses).probability > 0.97
         best = self._improve(best, tolerance=0.005, residual=residual)
         return best, self._model.doubt(best.misses)
 
@@ -102,9 +100,9 @@ class FactorFitter:
     def _errors(self, offset: float, left: Side, right: Side) -> Floats:
         return self.values - offset - factors.entries(left.mean, right.mean, self.rows, self.cols)
 
-    def _extend(self, fit: Fit, extra: int) -> Fit:
-        """Add the leading directions of the weighted misses, with busy rows and columns scaled down."""
-        (m, n), rank = self.shape, fit.rank + extra
+    def _extend(self, fit: Fit) -> Fit:
+        """Add the leading direction of the weighted misses, with busy rows and columns scaled down."""
+        (m, n), rank = self.shape, fit.rank + 1
         require_memory(48 * (m + n) * rank**2, f"a fit of rank {rank} to a {m:,} x {n:,} matrix")
         weights = self._weights(fit.variances)
         weights = np.minimum(weights, 4 * np.median(weights))
@@ -114,7 +112,7 @@ class FactorFitter:
         )
         errors = self._errors(fit.offset, fit.left, fit.right)
         scaled = self._matrix(weights * errors * row_scale[self.rows] * col_scale[self.cols])
-        u, s, v = truncated_svd(scaled, extra)
+        u, s, v = truncated_svd(scaled, 1)
         size = np.sqrt(s * weights.sum())
         floor = 1e-3 * np.sqrt(np.mean(errors**2)) + 1e-9
         left, right = (
@@ -141,9 +139,8 @@ class FactorFitter:
 
 
 def _widen(side: Side, new: Floats, variance: float) -> Side:
-    extra = new.shape[1]
-    cov = np.pad(side.cov, ((0, 0), (0, extra), (0, extra)))
-    cov[:, -extra:, -extra:] = variance * np.eye(extra)
+    cov = np.pad(side.cov, ((0, 0), (0, 1), (0, 1)))
+    cov[:, -1, -1] = variance
     return Side(np.hstack([side.mean, new]), cov)
 
 

@@ -2,14 +2,18 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy import sparse
+from scipy.sparse.linalg import aslinearoperator
 
 from lowrank_envs.support import factors
 from lowrank_envs.support.checks import Floats, Ints, require_memory
 
 from .labels import Labels, lookup
+from .svd import product_svd, truncated_svd
 
 
 class Seen(NamedTuple):
@@ -25,17 +29,16 @@ class RewardEstimate:
     """An estimate of an m x n matrix of mean rewards.
 
     Attributes:
-        left, singular_values, right: the leading ``rank`` singular triplets of the low-rank part, its offset
-            included, as (m, r), (r,) and (n, r).
+        rank: the number of factors, besides any offset; at least 1.
+        left, singular_values, right: that many leading singular triplets of the estimate, as (m, r), (r,)
+            and (n, r).
         noise_std: σ, the deviation of one reward about its entry's mean.
         residual_std: τ, the deviation of the entries about the low-rank part; 0 unless the data show one.
         has_signal: whether the data show that the entries differ at all.
         row_labels, col_labels: the labels of rows and columns, if they were given as labels.
     """
 
-    left: Floats = field(repr=False)
-    singular_values: Floats
-    right: Floats = field(repr=False)
+    rank: int
     noise_std: float
     residual_std: float
     has_signal: bool
@@ -47,23 +50,47 @@ class RewardEstimate:
     row_labels: Labels = field(default=None, repr=False)
     col_labels: Labels = field(default=None, repr=False)
 
-    def __post_init__(self) -> None:
-        for array in (self.left, self.singular_values, self.right):
-            array.flags.writeable = False
-
     @property
     def shape(self) -> tuple[int, int]:
-        return len(self.left), len(self.right)
+        return len(self.mean_factors[0]), len(self.mean_factors[1])
 
     @property
-    def rank(self) -> int:
-        return len(self.singular_values)
+    def left(self) -> Floats:
+        return self._triplets[0]
+
+    @property
+    def singular_values(self) -> Floats:
+        return self._triplets[1]
+
+    @property
+    def right(self) -> Floats:
+        return self._triplets[2]
+
+    @cached_property
+    def _triplets(self) -> tuple[Floats, Floats, Floats]:
+        left, right = self.mean_factors
+        if self.seen is None:
+            triplets = product_svd(left, right, self.rank)
+        else:
+            rows, cols = np.divmod(self.seen.arms, self.shape[1])
+            cells, smooth = np.arange(len(rows)), factors.entries(left, right, rows, cols)
+            moves = self._corrected(smooth.copy(), cells, cells, variance=False) - smooth
+            whole = aslinearoperator(left) @ aslinearoperator(right.T)
+            whole += aslinearoperator(sparse.csr_array((moves, (rows, cols)), self.shape))
+            triplets = truncated_svd(whole, self.rank)
+        for array in triplets:
+            array.flags.writeable = False
+        return triplets
 
     @property
     def best_entry(self) -> tuple[int, int]:
         """The (row, column) of the largest estimate."""
+        return divmod(self.best_arm, self.shape[1])
+
+    @cached_property
+    def best_arm(self) -> int:
         peaks = ((block.max(), -start - int(block.argmax())) for start, block in self.blocks())
-        return divmod(-max(peaks)[1], self.shape[1])
+        return -max(peaks)[1]
 
     def predict(self, rows: Any, cols: Any) -> Floats:
         """The estimate at each (row, column), given by position or by label."""

@@ -11,7 +11,7 @@ from lowrank_envs.support.checks import Floats, Ints
 
 from .labels import encode
 from .reward_estimate import RewardEstimate, Seen
-from .svd import truncated_svd
+from .svd import product_svd, truncated_svd
 
 if TYPE_CHECKING:
     from .cells import Cells
@@ -51,7 +51,7 @@ def estimate_rewards(
     rank = None if rank is None else checks.matrix_rank(rank, (m, n))
     noise_std = None if noise_std is None else checks.number(noise_std, "noise_std")
     if method == "spectral" and rank is not None:
-        estimate = _spectral(rows, cols, rewards, len(rewards), (m, n), rank, noise_std)
+        estimate = _spectral(rows, cols, rewards, None, (m, n), rank, noise_std)
     else:
         from .cells import Cells  # loads numba, which the paper's estimator does without
 
@@ -61,80 +61,64 @@ def estimate_rewards(
     return replace(estimate, row_labels=row_labels, col_labels=col_labels)
 
 
-def estimate_cells(
-    cells: "Cells", rank: int | None, method: str, noise_std: float | None, at_least: int = 0
-) -> RewardEstimate:
-    """``estimate_rewards`` on samples that are counted already. A search for the rank starts ``at_least``."""
+def estimate_cells(cells: "Cells", rank: int | None, method: str, noise_std: float | None) -> RewardEstimate:
+    """``estimate_rewards`` on samples that are counted already."""
     if method == "refined":
-        return _refined(cells, rank, noise_std, at_least)
+        return _refined(cells, rank, noise_std)
     if rank is None:
-        refined = _refined(cells, None, noise_std, at_least)
-        rank, noise_std = refined.rank + _offset_adds_rank(refined), refined.noise_std
-    return _spectral(
-        cells.rows, cells.cols, cells.counts * cells.means, cells.total, cells.shape, rank, noise_std
-    )
-
-
-def _offset_adds_rank(refined: RewardEstimate) -> bool:
-    """Whether the matrix has one more singular value, above the noise, than the factors about its offset."""
-    values = _singular_triplets(*refined.mean_factors)[1]
-    noise = np.dot(*(factor.sum(axis=0) for factor in refined.variance_factors))
-    return len(values) > refined.rank and values[refined.rank] ** 2 > noise
+        refined = _refined(cells, None, noise_std)
+        # The paper has no offset term, so an offset that stands above the noise takes one more factor.
+        next_value = product_svd(*refined.mean_factors, refined.rank + 1)[1][refined.rank :]
+        offset_counts = np.sum(next_value**2) > _total(*refined.variance_factors)
+        rank, noise_std = refined.rank + int(offset_counts), refined.noise_std
+    return _spectral(cells.rows, cells.cols, cells.means, cells.counts, cells.shape, rank, noise_std)
 
 
 def _spectral(
     rows: Ints,
     cols: Ints,
-    sums: Floats,
-    total: int,
+    values: Floats,
+    counts: Floats | None,
     shape: tuple[int, int],
     rank: int,
     noise_std: float | None,
 ) -> RewardEstimate:
+    """The paper's estimator. Each value is one reward, or the mean of ``counts`` rewards."""
     m, n = shape
-    gain = m * n / total
+    sums, gain = (values, m * n / len(values)) if counts is None else (counts * values, m * n / counts.sum())
     narrow = np.int32 if max(shape) < 2**31 else np.int64
     # Products with a COO matrix add up repeated entries, so nothing has to be sorted.
     u, s, v = truncated_svd(sparse.coo_array((sums, (rows.astype(narrow), cols.astype(narrow))), shape), rank)
-    s *= gain
+    mean = u * (gain * s), v
+    if noise_std is None:
+        some = slice(None, None, 1 + len(values) // 100_000)
+        noise_std = float(np.std(values[some] - factors.entries(*mean, rows[some], cols[some])))
     # To first order an entry's error is the noise of its row projected on V, plus that of its column on U.
-    squares = sums**2
+    squares = sums * values if counts is None else sums * values + (counts - 1) * noise_std**2
     row_noise, col_noise = np.bincount(rows, squares, m) / n, np.bincount(cols, squares, n) / m
     variance = (
         gain**2 * np.column_stack([row_noise, (u**2).sum(axis=1)]),
         np.column_stack([(v**2).sum(axis=1), col_noise]),
     )
-    mean = u * s, v
-    if noise_std is None:
-        some = slice(None, None, 1 + len(sums) // 100_000)
-        noise_std = float(np.std(sums[some] - factors.entries(*mean, rows[some], cols[some])))
-    varies = np.sum(s**2) - (mean[0].sum(axis=0) @ v.sum(axis=0)) ** 2 / (m * n)
-    error = variance[0].sum(axis=0) @ variance[1].sum(axis=0)
-    return RewardEstimate(u, s, v, noise_std, 0.0, bool(varies > 3 * error), mean, variance)
+    return RewardEstimate(rank, noise_std, 0.0, _variation(*mean) > 3 * _total(*variance), mean, variance)
 
 
-def _refined(cells: "Cells", rank: int | None, noise_std: float | None, at_least: int) -> RewardEstimate:
+def _refined(cells: "Cells", rank: int | None, noise_std: float | None) -> RewardEstimate:
     from .factor_fit import FactorFitter, variance_factors
 
     fitter = FactorFitter(cells, noise_std)
-    fit, doubt = fitter.fit(rank, at_least)
+    fit, doubt = fitter.fit(rank)
     scale, (noise, residual, _) = fitter.scale, fit.variances
     offset_variance = 1 / np.sum(1 / (noise / fitter.counts + residual))
     mean = _with_constant(scale * fit.left.mean, fit.right.mean, fitter.centre + scale * fit.offset)
     left, right = variance_factors(fit.left, fit.right)
     variance = _with_constant(scale**2 * left, right, scale**2 * offset_variance)
-    u, s, v = _singular_triplets(*mean)
-    kept = max(fit.rank, 1)
-    smooth = fit.left.mean, fit.right.mean
-    varies = np.vdot(*(f.T @ f / len(f) for f in smooth)) - np.dot(*(f.mean(axis=0) for f in smooth)) ** 2
-    error = np.dot(left.mean(axis=0), right.mean(axis=0)) + offset_variance
+    varies = scale**2 * _variation(fit.left.mean, fit.right.mean)
     return RewardEstimate(
-        u[:, :kept],
-        s[:kept],
-        v[:, :kept],
+        rank=rank or max(fit.rank, 1),
         noise_std=scale * noise**0.5 if noise_std is None else max(noise_std, scale * noise**0.5),
         residual_std=scale * residual**0.5,
-        has_signal=bool(residual > 0 or varies > 0.25 * error),
+        has_signal=residual > 0 or varies > 0.25 * _total(*variance),
         mean_factors=mean,
         variance_factors=variance,
         unexplained=scale**2 * (residual or doubt.probability * doubt.upper),
@@ -149,7 +133,11 @@ def _with_constant(left: Floats, right: Floats, constant: float) -> tuple[Floats
     )
 
 
-def _singular_triplets(left: Floats, right: Floats) -> tuple[Floats, Floats, Floats]:
-    (left_basis, left_core), (right_basis, right_core) = np.linalg.qr(left), np.linalg.qr(right)
-    u, s, vt = np.linalg.svd(left_core @ right_core.T, full_matrices=False)
-    return left_basis @ u, s, right_basis @ vt.T
+def _total(left: Floats, right: Floats) -> float:
+    """The sum of the entries of ``left @ right.T``."""
+    return float(left.sum(axis=0) @ right.sum(axis=0))
+
+
+def _variation(left: Floats, right: Floats) -> float:
+    """The sum of their squared differences from their mean."""
+    return float(np.vdot(left.T @ left, right.T @ right) - _total(left, right) ** 2 / len(left) / len(right))

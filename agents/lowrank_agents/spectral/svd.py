@@ -3,29 +3,36 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from scipy.sparse.linalg import svds
 
 from lowrank_envs.support.checks import Floats, require_memory
 
-_LARGEST_DENSE = 1 << 14
+_LARGEST_DENSE = 1 << 12
 
 
 def truncated_svd(matrix: Any, rank: int) -> tuple[Floats, Floats, Floats]:
     """The best approximation of that rank as U (m, r), σ (r,) descending and V (n, r): U·diag(σ)·Vᵀ.
 
-    ``matrix`` is sparse or dense. Unlike SciPy's ``svds``, it may be zero, and the rank may be min(m, n).
+    ``matrix`` is sparse, dense or an operator. Unlike SciPy's ``svds``, it may be zero, and the rank may be min(m, n).
     The result is the same on every call.
     """
     m, n = matrix.shape
     require_memory(8 * (m + n) * (3 * rank + 20), f"a decomposition of rank {rank} of a {m:,} x {n:,} matrix")
-    stored = matrix.data if sparse.issparse(matrix) else matrix
-    if not stored.any():
+    start = np.random.default_rng(0).standard_normal(min(m, n))
+    if not (matrix @ start if n <= m else matrix.T @ start).any():
         return np.eye(m, rank), np.zeros(rank), np.eye(n, rank)
     if m * n <= _LARGEST_DENSE or 4 * rank >= min(m, n):  # then the factors are about as large as the matrix
-        u, s, vt = np.linalg.svd(matrix.toarray() if sparse.issparse(matrix) else matrix, full_matrices=False)
+        dense = matrix @ np.eye(n) if n <= m else (matrix.T @ np.eye(m)).T
+        u, s, vt = np.linalg.svd(dense, full_matrices=False)
     else:
-        start = np.random.default_rng(0).standard_normal(min(m, n))
         u, s, vt = svds(matrix, rank, tol=1e-5, v0=start)
     order = np.argsort(-s, kind="stable")[:rank]
     return np.ascontiguousarray(u[:, order]), s[order], np.ascontiguousarray(vt[order].T)
+
+
+def product_svd(left: Floats, right: Floats, rank: int) -> tuple[Floats, Floats, Floats]:
+    """``truncated_svd`` of ``left @ right.T``, from the factors alone."""
+    room = ((0, 0), (0, max(0, rank - left.shape[1])))
+    (left_basis, left_core), (right_basis, right_core) = (np.linalg.qr(np.pad(f, room)) for f in (left, right))
+    u, s, vt = np.linalg.svd(left_core @ right_core.T, full_matrices=False)
+    return left_basis @ u[:, :rank], s[:rank], right_basis @ vt[:rank].T
