@@ -14,6 +14,7 @@ from .bandit_families import draw_factors
 from .reward_matrix import DenseMeans, Means, from_factors
 from .support import checks
 from .support.checks import Floats, Ints
+from .support.spaces import one_hot_vectors
 
 NOISES = ("gaussian", "uniform", "bernoulli")
 Labels = tuple[str, ...] | None
@@ -179,11 +180,7 @@ class LowRankContextualBandit(MatrixBandit):
 
     def _observe(self) -> Any:
         self._row = int((self._np_random or self.np_random).random() * self.shape[0])
-        if not self.one_hot:
-            return self._row
-        vector = np.zeros(self.shape[0], np.float32)
-        vector[self._row] = 1
-        return vector
+        return one_hot_vectors(self._row, self.shape[0]) if self.one_hot else self._row
 
 
 def _own_matrix(means: Any, labels: bool | None) -> tuple[Floats, Labels, Labels]:

@@ -30,7 +30,7 @@ def homogeneous(rng: np.random.Generator, m: int, n: int, rank: int) -> Factors:
 
 
 def plant_gap(left: Floats, right: Floats, gap: float) -> Factors:
-    """Lengthen the factors of the best entry until it stands ``gap`` above the second.
+    """Rescale the factors of the best entry until it stands ``gap`` above the second.
 
     With that row and column aligned and scaled by s, the best entry is s², and every other is at most
     max(s·a, b): a is the largest other entry of the row or column, and b the largest entry outside both.
@@ -41,8 +41,8 @@ def plant_gap(left: Floats, right: Floats, gap: float) -> Factors:
     left, right = left.copy(), right.copy()
     right[col] = left[row]
     others_left, others_right = np.delete(left, row, axis=0), np.delete(right, col, axis=0)
-    a = np.concatenate([others_right @ left[row], others_left @ right[col]]).max(initial=0.0)
-    b = 0.0
+    a = np.concatenate([others_right @ left[row], others_left @ right[col]]).max(initial=-1.0)
+    b = -np.inf
     if others_left.size and others_right.size:
         b = max(
             (others_left[part] @ others_right.T).max()

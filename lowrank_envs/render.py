@@ -73,7 +73,7 @@ class PullMap(_CountMap):
 
 
 class VisitMap(_CountMap):
-    """An MDP's kernel, averaged over actions, and the moves made, with the latest in cyan. No reward shows."""
+    """An MDP's kernel, averaged over actions, and the moves made, with the latest in cyan."""
 
     def __init__(self, kernel: Kernel) -> None:
         super().__init__((kernel.n_states, kernel.n_states))

@@ -26,7 +26,7 @@ def layers_of(env: Any) -> list[Any]:
 
 
 def attribute(env: Any, name: str) -> Any:
-    """An attribute of the outermost layer that has it, or of the first lane of Gymnasium's vector; or None."""
+    """An attribute of the outermost layer that has it, or else of the first lane's; or None."""
     for layer in layers_of(env):
         if hasattr(layer, name):
             return getattr(layer, name)

@@ -88,6 +88,9 @@ class Lanes(VectorEnv[Any, Any, Any], ABC):
     def _info(self) -> dict[str, Any]:
         return {}
 
+    def _info_of(self, lanes: Bools) -> dict[str, Any]:
+        return {key: values * lanes for key, values in self._info().items()}
+
     def _restart(self, lanes: Bools) -> None:
         self._begin(lanes)
         self._deadlines[lanes] = self._clock + self._limit
@@ -106,7 +109,7 @@ class Lanes(VectorEnv[Any, Any, Any], ABC):
         self.model.np_random = self.np_random
         self.has_reset, self._turn = True, 0
         self._restart(mask)
-        return self._observe(), self._info()
+        return self._observe(), self._info_of(mask)
 
     def step(self, actions: Any) -> Any:
         actions = checks.indices(actions, self._n_actions, "actions")
@@ -135,7 +138,7 @@ class Lanes(VectorEnv[Any, Any, Any], ABC):
         """Restart these lanes now, and return their last observation and info as ``SyncVectorEnv`` does."""
         observations = np.fromiter(self._observe(), object, self.num_envs)
         observations[~ended] = None
-        info = {key: values * ended for key, values in self._info().items()}
+        info = self._info_of(ended)
         self._restart(ended)
         return {
             "final_obs": observations,
@@ -159,7 +162,7 @@ class _BanditLanes(Lanes):
         return rewards
 
     def _info(self) -> dict[str, Any]:
-        return {"regret": self._regrets.copy(), "_regret": self._deadlines.astype(bool)}
+        return {"regret": self._regrets.copy(), "_regret": ~np.zeros(self.num_envs, bool)}
 
 
 class BanditLanes(_BanditLanes):
@@ -205,7 +208,7 @@ class MDPLanes(Lanes):
         return rewards
 
     def follow(self, policy: Table, n: int) -> Transitions:
-        """Exactly ``n`` steps of a policy, for which the lanes take turns. Episodes restart at their limit."""
+        """Exactly ``n`` steps of a policy, for which the lanes take turns. Episodes restart on time."""
         self._restart(self._deadlines <= self._clock)
         model, length, pieces = self.model, max(-(-n // self.num_envs), _SHORTEST_TURN), []
         for start in range(0, n, length):
