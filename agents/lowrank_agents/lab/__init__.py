@@ -1,0 +1,1 @@
+"""Experiments, reports and the command line: the only code that reads an environment's ground truth."""
