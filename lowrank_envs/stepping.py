@@ -101,7 +101,7 @@ class Stepper(_Bookmarked):
                 observation = self._env.reset()[0]
                 state = decode(observation)
         self._leave(observation)
-        checks.finite(rewards, "the environment's rewards")
+        checks.rewards(rewards, "the environment's rewards")
         return Transitions(actions, rewards, states, next_states, terminated, truncated)
 
 
@@ -165,4 +165,4 @@ class LaneStepper(_Bookmarked):
                 observations = self._env.reset(options={"reset_mask": ended})[0]
         self._leave((observations, live, self._rng))
         samples = Transitions(*map(np.concatenate, zip(*steps, strict=True)))
-        return samples._replace(rewards=checks.finite(samples.rewards, "the environment's rewards"))
+        return samples._replace(rewards=checks.rewards(samples.rewards, "the environment's rewards"))

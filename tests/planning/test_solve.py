@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from lowrank_agents import evaluate, normalised_gap, solve, value_gap
-from lowrank_agents.spaces import Spaces
 from lowrank_envs import LowRankMDP, OutcomeTable
+from lowrank_envs.support.spaces import Spaces
 
 
 def estimate(direct, left=None, right=None):
