@@ -1,0 +1,75 @@
+import copy
+
+import gymnasium as gym
+import numpy as np
+import pytest
+
+from lowrank_agents import LowRankQ, normalised_gap, solve
+from lowrank_envs import GenerativeAccess, LowRankMDP, OutcomeTable, RewardFree
+
+
+def instance(**settings):
+    return GenerativeAccess(LowRankMDP(80, 120, 3, "shared", **settings))
+
+
+def error(agent, env):
+    return np.abs(
+        agent.q_values - solve(env.unwrapped.kernel, env.unwrapped.rewards, agent.gamma).q_values
+    ).max()
+
+
+@pytest.mark.parametrize("rank", [None, 3])
+def test_anchors_beat_every_entry_with_a_fifth_of_the_samples(rank):
+    env, other = instance(noise_std=0.3), instance(noise_std=0.3)
+    agent = LowRankQ(env, rank=rank, seed=0).learn(200_001)
+    assert error(agent, env) < error(LowRankQ(other, anchors=False, seed=0).learn(1_000_000), other)
+    assert agent.num_timesteps == env.n_samples == agent.visits.sum() == 200_001
+    assert np.mean(agent.visits > 0) < 0.6
+    actions, _ = agent.predict(np.arange(80))
+    assert normalised_gap(env.unwrapped.kernel, env.unwrapped.rewards, actions, 0.9) < 0.1
+
+
+def test_shifting_and_scaling_rewards_shifts_and_scales_q():
+    rewards = instance().unwrapped.rewards
+    plain, moved = (
+        LowRankQ(instance(rewards=r), seed=0).learn(20_000).q_values for r in (rewards, 50 * rewards - 300)
+    )
+    assert np.allclose(moved, 50 * plain - 3000, atol=0.5)
+
+
+def test_it_samples_everything_when_q_has_full_rank():
+    env = instance(rewards=np.random.default_rng(0).random((80, 120)))
+    agent = LowRankQ(env, seed=0).learn(400_000)
+    assert not agent.anchors and error(agent, env) < 0.02
+
+
+def test_termination_is_respected():
+    env = GenerativeAccess(gym.make("CliffWalking-v1"))
+    kernel, rewards, continuing = OutcomeTable(env).to_arrays()
+    exact = solve(kernel, rewards, 0.9, continuing=continuing).q_values
+    assert np.allclose(LowRankQ(env, seed=0).learn(192).q_values, exact, atol=1e-3)
+
+
+@pytest.mark.parametrize("samples", [1, 900, 5000])
+def test_zero_rewards_and_few_samples_give_an_answer(samples):
+    assert not LowRankQ(instance(rewards=np.zeros(80)), seed=0).learn(samples).q_values.any()
+
+
+def test_a_loaded_agent_goes_on_exactly_and_looking_changes_nothing(tmp_path):
+    env = instance(noise_std=0.1)
+    agent = LowRankQ(env, gamma=0.8, seed=0).learn(5000)
+    agent.save(tmp_path / "agent")
+    loaded = LowRankQ.load(tmp_path / "agent", copy.deepcopy(env))
+    assert agent.policy.shape == (80,)
+    assert np.array_equal(agent.learn(9000).q_values, loaded.learn(9000).q_values)
+
+
+def test_refusals():
+    for env in (LowRankMDP(), RewardFree(instance())):
+        with pytest.raises(ValueError, match="needs GenerativeAccess"):
+            LowRankQ(env)
+    for settings in ({"gamma": 1}, {"rank": 81}):
+        with pytest.raises(ValueError, match=next(iter(settings))):
+            LowRankQ(instance(), **settings)
+    with pytest.raises(ValueError, match="call learn first"):
+        LowRankQ(instance()).predict(0)
