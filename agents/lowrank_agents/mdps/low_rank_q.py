@@ -103,7 +103,9 @@ class LowRankQ(Agent):
             np.concatenate([pairs[rows], pairs[:, cols]], axis=None) if self.anchors else pairs.ravel()
         )
         self._epoch_start = self.num_timesteps
-        self._epoch_end = self.num_timesteps + len(self._queue) * (1 + self.num_timesteps // len(self._queue))
+        self._epoch_end = self.num_timesteps + len(self._queue) * max(
+            4, self.num_timesteps // len(self._queue)
+        )
 
     def _request(self) -> Queries:
         times = np.arange(self.num_timesteps, min(self._epoch_end, self.num_timesteps + _CHUNK))
@@ -133,6 +135,8 @@ class LowRankQ(Agent):
                 self._choose(left, self.visits.min(axis=1)),
                 self._choose(right, self.visits.min(axis=0)),
             )
+            # An error in a greedy action's value comes back 1 / (1 - γ) times, so those are sampled too.
+            cols = np.append(cols, self.rng.choice(q.argmax(axis=1), 2))
         self._begin_epoch(rows, cols)
 
     def _counts(self) -> Any:
@@ -173,9 +177,10 @@ class LowRankQ(Agent):
                     - means**2
                     + gamma**2 * ((counts @ values**2).reshape(seen.shape) / visits - future**2)
                 )
-                # Pairs seen once show no spread, so until some are seen twice Q's own spread stands in.
+                # Pairs seen once show no spread, so until most are seen twice Q's own spread stands in.
                 freedom = (visits - 1).sum()
-                variance = max((spread * self.visits).sum() / freedom, 0.0) if freedom else q[seen].var()
+                enough = freedom >= seen.sum()
+                variance = max((spread * self.visits).sum() / freedom, 0.0) if enough else q[seen].var()
                 q, left, right = _complete(q, by_row, by_col, variance, self.rank, right.shape[1])
             else:
                 q[~seen] = q[seen].mean()
@@ -183,7 +188,7 @@ class LowRankQ(Agent):
             change = q.max(axis=1) - values
             if np.abs(change).max() <= 1e-6 * (1 - gamma) * (high - low) + 1e-13 * max(high, -low):
                 break
-            # Where nothing terminates, a constant added to V comes back times γ: skip to the end of that series.
+            # Where nothing terminates, a constant added to V comes back times γ: sum that series at once.
             values = (
                 values + change + (0 if self._terminates else gamma / (1 - gamma) * change.mean())
             ).clip(low, high)
@@ -206,7 +211,10 @@ def _complete(
     design = right[cols] * np.sqrt(by_col[cols])[:, None]
     ridge = variance * by_row.sum() / np.maximum(strengths**2, 1e-300)
     weights = down @ design @ np.linalg.pinv(design.T @ design + np.diag(ridge), 1e-12, hermitian=True)
-    return offset + weights @ right.T, left, right
+    completed = offset + weights @ right.T
+    # An anchor column has far more samples than went into its place in the basis: refit it to them.
+    completed[:, cols] += weights @ np.linalg.lstsq(weights, q[:, cols] - completed[:, cols], rcond=1e-9)[0]
+    return completed, left, right
 
 
 def _basis(lines: Floats, variance: float, most: int | None, least: int) -> tuple[Floats, Floats]:
