@@ -20,6 +20,7 @@ from .latent import Latent
 from .shrinkage import Shrinkage
 
 _FIRST_RANK = 12  # the search starts at or below it, since the cost of a fit grows with the rank
+_PLENTY = 200_000
 _SCAN_PER_ENTRY = 100  # signed factors need a scan of all S² entries, and only pay with plentiful data
 _FLOOR = 0.01  # of the marginal: the least probability that signed factors give
 
@@ -54,7 +55,9 @@ def refine(counts: csr_array, rank: int | None) -> Refined:
         prior = _refit(train, first)
         return _Fit(prior, *shrinkage.choose(counts, held, prior.at(held)))
 
-    searched = rank is None and held is not train
+    # With much data the held-out test of directions is sharp, and other ranks are slow to try.
+    settled = counts.nnz > _PLENTY and guess <= _FIRST_RANK and fit(guess).shrinkage.strength == np.inf
+    searched = rank is None and held is not train and not settled
     best = fit(_search(lambda size: fit(size).loss + size, guess, left.shape[1]) if searched else guess)
     if held is not train and guess > 2 and counts.shape[0] ** 2 <= _SCAN_PER_ENTRY * counts.nnz:
         rows, cols, floor = _project(train, right[:, :guess])

@@ -83,14 +83,25 @@ def count_pairs(rows: Ints, cols: Ints, size: int) -> Any:
     return np.bincount(pairs, minlength=size * size).reshape(size, size).astype(np.float64)
 
 
-def check_settings(size: int, rank: int | None, method: str) -> None:
+def check_settings(size: int, rank: int | None, method: str, copies: int = 1) -> None:
     """Refuse an unknown method, an impossible rank, or more states than the method can hold."""
     checks.one_of(method, "method", METHODS)
     if rank is not None:
         checks.matrix_rank(rank, (size, size))
     checks.require_memory(200 * size, f"an estimate of {size:,} states")
     if method == "spectral":
-        checks.require_memory(16 * size * size, f"the paper's estimator, which is dense, at {size:,} states")
+        checks.require_memory(
+            16 * copies * size * size, f"the paper's estimator, which is dense, at {size:,} states"
+        )
+
+
+def refuse_ids(size: int, n: int) -> None:
+    """Refuse a column in which hardly any of many states occurs twice."""
+    if size > max(10_000, 0.9 * n):
+        raise ValueError(
+            f"{n:,} transitions name {size:,} states, so these look like unique ids (their matrix would "
+            f"need {8 * size * size / 1e9:,.1f} GB of memory); give n_states if they really are states"
+        )
 
 
 def from_counts(counts: Any, rank: int | None, method: str, order: Ints | None = None) -> TransitionEstimate:
@@ -161,11 +172,8 @@ def _estimate(
         raise ValueError("there are no transitions to estimate from")
     if splits != "auto":
         splits = checks.whole(splits, "splits, unless 'auto',", 1, len(rows))
-    if inferred and size > max(10_000, 0.9 * len(rows)):
-        raise ValueError(
-            f"{len(rows):,} transitions name {size:,} states, so these look like unique ids, not states (their "
-            f"matrix would need {8 * size * size / 1e9:,.1f} GB of memory); give n_states if they are states"
-        )
+    if inferred:
+        refuse_ids(size, len(rows))
     check_settings(size, rank, method)
     counts = count_pairs(rows, cols, size)
     order = _first_seen(rows, cols, size) if method == "refined" or rank is None else None

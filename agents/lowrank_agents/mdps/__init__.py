@@ -1,0 +1,1 @@
+"""Agents for MDPs, one algorithm a file."""

@@ -1,0 +1,1 @@
+"""MDP agents that ignore the low rank, to compare with."""

@@ -1,0 +1,144 @@
+"""Agents that estimate a kernel for each action and plan in it."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lowrank_envs.record import Transitions
+from lowrank_envs.support.checks import Floats, Ints
+
+from ..planning import Plan, solve
+from ..spectral.transition_estimate import TransitionEstimate
+from ..spectral.transitions import check_settings, from_counts
+from .base import MDPAgent
+from .experience import Experience, Tally
+
+Estimates = tuple[TransitionEstimate, ...]
+
+
+class ModelAgent(MDPAgent):
+    """Keeps counts, and fits them when an estimate or a plan is next wanted."""
+
+    transient = ("_estimates",)
+
+    def __init__(
+        self,
+        env: Any,
+        n_states: int | None,
+        n_actions: int | None,
+        rank: int | None,
+        method: str,
+        seed: int | None,
+    ) -> None:
+        super().__init__(env, n_states, n_actions, seed)
+        check_settings(self.shape[0], rank, method, copies=self.shape[1])
+        self.rank, self.method = None if rank is None else int(rank), method
+        self._experience = Experience(*self.shape)
+        self._estimates: Estimates | None = None
+
+    @property
+    def visits(self) -> Ints:
+        """The number of samples of each state and action."""
+        return self._experience.visits.copy()
+
+    @property
+    def continuing(self) -> Floats:
+        """The estimated chance that the episode goes on after each state and action."""
+        return self._experience.continuing()
+
+    @property
+    def estimates(self) -> Estimates:
+        """For each action, the law of the next state given that the episode goes on, from all samples."""
+        if not self.num_timesteps:
+            raise ValueError(f"{type(self).__name__} has no samples to plan from: call learn or tell first")
+        if self._estimates is None:
+            self._estimates = self._fit(self._experience.tally)
+        return self._estimates
+
+    def _fit(self, tally: Tally) -> Estimates:
+        return tuple(
+            from_counts(tally.matrix(action), self.rank, self.method) for action in range(self.shape[1])
+        )
+
+    def _absorb(self, samples: Transitions) -> None:
+        self._experience.add(samples)
+        self._estimates = None
+
+    def _solve(self, rewards: ArrayLike, gamma: float | None, horizon: int | None) -> Plan:
+        plan = solve(self.estimates, rewards, gamma, horizon=horizon, continuing=self.continuing)
+        return replace(plan, spaces=self.spaces)
+
+    def _errors(self, estimates: Estimates, values: Floats, gamma: float) -> Floats:
+        """The standard error of each one-step backup r + γ·V(s')."""
+        future = np.transpose([estimate.value_errors(values) for estimate in estimates])
+        going, visits = self.continuing, self._experience.visits
+        ending = (
+            going * (1 - going) * np.transpose([e.operator @ values for e in estimates]) ** 2 / (visits + 1)
+        )
+        return np.sqrt(self._experience.rewards()[1] ** 2 + gamma**2 * (going * future**2 + ending))
+
+    def _span(self, plan: Plan) -> float:
+        """How far apart the values of the pairs tried lie: what one surprise could gain or lose."""
+        tried = np.append(
+            plan.q_values[self._experience.visits > 0], [0.0] * bool(self._experience.ended_in.any())
+        )
+        return float(np.ptp(tried))
+
+
+class Explorer(ModelAgent):
+    """A reward-free agent: it samples first, and plans for rewards that are revealed afterwards."""
+
+    needs_rewards = False
+
+    def plan(self, rewards: ArrayLike, gamma: float | None = None, *, horizon: int | None = None) -> Plan:
+        """The best plan in the estimated MDP for rewards (S, A) or (S,), as in ``solve``. Takes no samples."""
+        return self._solve(rewards, gamma, horizon)
+
+
+class Planner(ModelAgent):
+    """An agent that learns the rewards too."""
+
+    transient = ("_plan",)
+    gamma: float
+    _plan: Plan | None
+
+    @property
+    def rewards(self) -> Floats:
+        """The estimated mean reward of each state and action."""
+        return self._experience.rewards()[0]
+
+    @property
+    def policy(self) -> Ints:
+        """The action for each state, counted from zero."""
+        return self.plan().policy if self.num_timesteps else np.zeros(self.shape[0], np.int64)
+
+    def plan(self, *, horizon: int | None = None) -> Plan:
+        """The best plan in the estimated MDP. It takes no untried action in a state where any was tried."""
+        if horizon is not None:
+            return self._careful_plan(horizon)
+        if self._plan is None:
+            self._plan = self._careful_plan(None)
+        return self._plan
+
+    def _careful_plan(self, horizon: int | None) -> Plan:
+        plain, tried = self._solve(self.rewards, self.gamma, horizon), self._experience.visits > 0
+        if horizon is not None:
+            plain = Plan(plain.policy[0], plain.values[0], plain.q_values[0])
+        rewards = self.rewards - self._penalty(plain) * ~self._experience.terminal[:, None]
+        # Nothing that is tried can be worth less than this, so an action that pays it is never the best.
+        steps = horizon or 1 / (1 - self.gamma)
+        ruin = np.ptp(np.append(rewards, 0.0)) * steps + 1e-6
+        return self._solve(rewards - ruin * (~tried & tried.any(axis=1, keepdims=True)), self.gamma, horizon)
+
+    def _penalty(self, plain: Plan) -> Any:
+        """What to take off each reward, given the plan that trusts the estimates."""
+        return 0.0
+
+    def _absorb(self, samples: Transitions) -> None:
+        super()._absorb(samples)
+        self._plan = None
+
+    def _act(self, observation: Any, deterministic: bool) -> Ints:
+        return self.policy[self.spaces.states(observation)]

@@ -1,0 +1,125 @@
+"""Offline reinforcement learning: a low-rank model of a log, and plans that distrust its thin parts."""
+
+import os
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lowrank_envs.support import checks
+from lowrank_envs.support.checks import Floats
+from lowrank_envs.support.spaces import Spaces
+
+from ..collect import Rollout
+from ..planning import Plan, evaluate
+from ..spectral.labels import Labels, encode
+from ..spectral.transitions import refuse_ids
+from .base import CHUNK, discount
+from .model import Planner
+
+P1, P2 = 0.5, 0.25
+
+
+class OfflineRL(Planner):
+    """Fits logged steps of any behaviour policy, evaluates policies, and plans pessimistically.
+
+    Build it with ``from_arrays`` or ``from_log``; ``tell`` adds steps. Given an environment, ``learn`` logs
+    random actions. The values of ``plan()`` are net of the penalty: ``evaluate(plan)`` gives plain estimates.
+
+    Args:
+        gamma: the discount.
+        pessimism: scales the penalty on each pair, which is half the standard error of its backup, and more
+            where a row rests on a few counts of its own. Zero trusts the estimates.
+        rank: of each action's kernel; by default, chosen from the data.
+        method: ``"refined"``, ``"spectral"`` (the paper's estimator) or ``"counts"`` (the baseline).
+
+    Attributes:
+        labels, action_labels: the label of each state and action, if the log had labels.
+    """
+
+    def __init__(
+        self,
+        env: Any = None,
+        *,
+        n_states: int | None = None,
+        n_actions: int | None = None,
+        gamma: float = 0.99,
+        pessimism: float = 1.0,
+        rank: int | None = None,
+        method: str = "refined",
+        seed: int | None = None,
+    ) -> None:
+        super().__init__(env, n_states, n_actions, rank, method, seed)
+        self.gamma, self.pessimism = discount(gamma), checks.number(pessimism, "pessimism")
+        self.labels: Labels = None
+        self.action_labels: Labels = None
+        self._plan: Plan | None = None
+
+    @classmethod
+    def from_arrays(
+        cls,
+        states: Any,
+        actions: Any,
+        rewards: ArrayLike,
+        next_states: Any,
+        terminated: ArrayLike = False,
+        *,
+        n_states: int | None = None,
+        n_actions: int | None = None,
+        **settings: Any,
+    ) -> Self:
+        """From columns of numbers from zero, or of labels. ``settings`` are the constructor's."""
+        (states, next_states), size, labels = encode(states, next_states, size=n_states, name="states")
+        (actions,), n_actions, action_labels = encode(actions, size=n_actions, name="actions")
+        if not len(states):
+            raise ValueError("the log has no steps")
+        if n_states is None:
+            refuse_ids(size, len(states))
+        agent = cls(n_states=size, n_actions=n_actions, **settings)
+        agent.tell(states, actions, rewards, next_states, terminated)
+        agent.labels, agent.action_labels = labels, action_labels
+        return agent
+
+    @classmethod
+    def from_log(cls, log: Any, **settings: Any) -> Self:
+        """From a table's path, the steps that ``read_table`` returns, or a Minari dataset."""
+        if hasattr(log, "iterate_episodes"):
+            return cls._from_episodes(log, settings)
+        from lowrank_envs.tables import Steps, read_table
+
+        steps = read_table(log, kind="steps") if isinstance(log, str | os.PathLike) else log
+        if not isinstance(steps, Steps):
+            raise ValueError(
+                "the log must be the path of a table with columns state, action, reward and next state, or a "
+                f"Minari dataset, but got {type(log).__name__}; from_arrays takes columns"
+            )
+        columns = steps.states, steps.actions, steps.rewards, steps.next_states, steps.terminated
+        agent = cls.from_arrays(*columns, **settings)
+        agent.labels, agent.action_labels = steps.labels, steps.action_labels
+        return agent
+
+    @classmethod
+    def _from_episodes(cls, dataset: Any, settings: dict[str, Any]) -> Self:
+        spaces = Spaces.of(dataset)
+        spaces.require_states(cls.__name__)
+        agent = cls(n_states=spaces.n_states, n_actions=spaces.n_actions, **settings)
+        agent.spaces = spaces
+        for episode in dataset.iterate_episodes():
+            path, actions = spaces.states(episode.observations), episode.actions - spaces.action_start
+            agent.tell(path[:-1], actions, episode.rewards, path[1:], episode.terminations)
+        return agent
+
+    def evaluate(self, policy: Plan | ArrayLike, *, horizon: int | None = None) -> Floats:
+        """The estimated values (S,) of a plan, of (S,) actions or of (S, A) probabilities, with no penalty."""
+        return evaluate(
+            self.estimates, self.rewards, policy, self.gamma, horizon=horizon, continuing=self.continuing
+        )
+
+    def _penalty(self, plain: Plan) -> Floats:
+        visits = self._experience.visits
+        worth = visits + np.where(visits > 0, [estimate.strength for estimate in self.estimates], 0)
+        errors = self._errors(self.estimates, plain.values, self.gamma)
+        return self.pessimism * (P1 * errors + P2 * self._span(plain) / (worth + 1))
+
+    def _request(self) -> Rollout:
+        return Rollout(np.full(self.shape, 1 / self.shape[1]), min(max(self.num_timesteps, 1024), CHUNK))
