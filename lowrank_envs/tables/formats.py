@@ -17,7 +17,7 @@ from ..support.checks import require_memory
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 _BYTES_PER_CHARACTER = 8  # the bytes, their text and the parser's copy of it
 _BYTES_PER_CELL = 100
-_SAMPLE_LINES = 30
+_SAMPLE_LINES = 50
 
 
 class Source(NamedTuple):
@@ -110,13 +110,11 @@ def _delimiter(text: str) -> str:
     from clevercsv.consistency import ConsistencyDetector
     from clevercsv.dialect import SimpleDialect
 
-    lines = text[: 1 << 17].splitlines()[:_SAMPLE_LINES]
-    sample = "\n".join(lines)
-    dialects = [SimpleDialect(mark, '"', "") for mark in "\t;," if mark in sample]
-    if len(dialects) < 2:
-        return dialects[0].delimiter if dialects else ","
-    scores = ConsistencyDetector(skip=False).compute_consistency_scores(sample, dialects)
-    return max(dialects, key=lambda dialect: scores[dialect].Q).delimiter
+    lines = [line for line in text[: 1 << 17].splitlines() if line.strip()][:_SAMPLE_LINES]
+    common = [mark for mark in "\t;," if 3 * sum(mark in line for line in lines) >= len(lines)]
+    sample, dialects = "\n".join(lines), {mark: SimpleDialect(mark, '"', "") for mark in common}
+    scores = ConsistencyDetector(skip=False).compute_consistency_scores(sample, list(dialects.values()))
+    return max(dialects, key=lambda mark: scores[dialects[mark]].Q or 0.0, default=",")
 
 
 def _records(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:

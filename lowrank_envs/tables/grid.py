@@ -10,7 +10,7 @@ import unicodedata
 from array import array
 from collections import defaultdict
 from dataclasses import dataclass, replace
-from typing import Any, NoReturn, Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -75,12 +75,10 @@ class Grid:
     def refuse(self, bad: Bools, reason: str) -> None:
         """Raise for the first cell that is marked, if there is one."""
         if bad.any():
-            self.fail(*divmod(int(bad.argmax()), self.codes.shape[1]), reason)
-
-    def fail(self, row: int, col: int, reason: str) -> NoReturn:
-        text = self.texts[self.codes[row, col]]
-        content = "the empty cell" if not text else repr(text if len(text) <= 60 else text[:57] + "...")
-        raise ValueError(f"line {self.lines[row]}, column {self.columns[col]}: {content} {reason}")
+            row, col = divmod(int(bad.argmax()), self.codes.shape[1])
+            text = self.texts[self.codes[row, col]]
+            content = "the empty cell" if not text else repr(text if len(text) <= 60 else text[:57] + "...")
+            raise ValueError(f"line {self.lines[row]}, column {self.columns[col]}: {content} {reason}")
 
     def numbers(self, hint: str = "") -> Floats:
         """Every cell as a number, NaN where it is missing. A comma is decimal only if that is certain."""

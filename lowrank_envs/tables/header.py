@@ -75,11 +75,12 @@ def find_start(grid: Grid, kind: str | None, chosen: Columns) -> int:
     filled, wordy = top.codes != BLANK, top.wordy()
     if kind != "matrix":
         for row in range(len(filled)):
-            if row and len(grid.columns) == 1 and (grid.codes[:, 0] == grid.codes[row, 0]).sum() > 1:
+            single = not filled[row:, 1:].any()
+            if row and single and (grid.codes[:, 0] == grid.codes[row, 0]).sum() > 1:
                 continue  # a word of the sequence, not its name
             found = set(_matches(top.row_text(row), chosen))
             needs = [set(ROLES[name]) for name in _kinds(kind, chosen)]
-            if any(need <= found and (len(need) > 1 or len(grid.columns) == 1) for need in needs):
+            if any(need <= found and (len(need) > 1 or single) for need in needs):
                 return row
     full = filled[:, 1:].all(axis=1) if len(grid.columns) > 1 else np.ones(len(filled), bool)
     start = 0

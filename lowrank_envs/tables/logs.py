@@ -1,6 +1,6 @@
 """A grid read as a log: one line for each reward or transition, with columns that play named roles."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -102,17 +102,19 @@ def to_log(body: Grid, kind: str, places: dict[str, int]) -> RewardLog | Pairs |
         return _rewards(cells("row"), cells("col"), cells("reward"))
     if kind == "trajectory":
         return _trajectories(cells("state"), cells("episode") if "episode" in places else None)
-    moves, labels = _states(cells("state", "next_state"))
+    ended = np.zeros((len(body.codes), 1))
+    if "terminated" in places:
+        ended = np.where(cells("terminated").codes == BLANK, 0, cells("terminated").numbers())
+        cells("terminated").refuse((ended != 0) & (ended != 1), "should be 0, 1, true or false")
+    ends = cells("state", "next_state")
+    unnamed = (ends.codes == BLANK) & (ended == 1)  # where an episode ends, the next state does not matter
+    moves, labels = _states(replace(ends, codes=np.where(unnamed, ends.codes[:, :1], ends.codes)))
     if kind == "pairs":
         return Pairs(moves[:, 0], moves[:, 1], labels)
     actions, action_labels = cells("action").labels("action")
     _refuse_ids(cells("action"), len(action_labels), (len(labels), len(action_labels)))
     rewards = cells("reward").numbers()
     cells("reward").refuse(np.isnan(rewards), "is not a reward: each step needs one")
-    ended = np.zeros((len(moves), 1))
-    if "terminated" in places:
-        ended = np.where(cells("terminated").codes == BLANK, 0, cells("terminated").numbers())
-        cells("terminated").refuse((ended != 0) & (ended != 1), "should be 0, 1, true or false")
     return Steps(
         moves[:, 0], actions[:, 0], rewards[:, 0], moves[:, 1], ended[:, 0] == 1, labels, action_labels
     )

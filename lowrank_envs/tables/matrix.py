@@ -51,7 +51,18 @@ def to_matrix(grid: Grid, labels: Labelled) -> Matrix:
     for names, table, side in ((row_labels, values, "row"), (col_labels, values.T, "column")):
         if names and _ends_in_total(names[-1].lower(), table):
             raise ValueError(f"the last {side}, {names[-1]!r}, holds totals and not data: delete it")
-    return Matrix(values, row_labels, col_labels)
+    notes = [
+        f"The {side} labels look like data: if they are, use --labels {other}."
+        for side, other, edge in (
+            ("row", "columns", grid.codes[1:, 0]),
+            ("column", "rows", grid.codes[0, 1:]),
+        )
+        if labels is None
+        and by_row
+        and np.isfinite(grid.values[edge]).all()
+        and (grid.values[edge] % 1).any()
+    ]
+    return Matrix(values, row_labels, col_labels, tuple(notes))
 
 
 def _has_labels(grid: Grid) -> bool:

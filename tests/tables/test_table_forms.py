@@ -97,6 +97,8 @@ def test_columns_are_found_by_name_by_content_or_by_option(content, options, rea
         ("state\na\nb\nc\n", {}, ["ab", "bc"]),
         ("My walk\nstate\na\nb\nc\n", {}, ["ab", "bc"]),
         ("a\nstate\na\nstate\n", {}, ["astate", "statea", "astate"]),
+        ("Walk, day 1\nstate\na\nb\nc\n", {}, ["ab", "bc"]),
+        ("state\na\n;\nb\n", {}, ["a;", ";b"]),
         ("a\nb\na\n", {}, ["ab", "ba"]),
         ("time,state\n1,a\n2,b\n3,c\n", {}, ["ab", "bc"]),
         ("episode,state\n1,a\n2,c\n1,b\n2,a\n", {}, ["ab", "ca"]),
@@ -137,6 +139,16 @@ def test_steps_share_one_set_of_states(read):
 def test_the_corner_decides_on_labels_unless_told(content, labels, shape, row_labels, col_labels, read):
     matrix = read(content, labels=labels)
     assert (matrix.values.shape, matrix.row_labels, matrix.col_labels) == (shape, row_labels, col_labels)
+
+
+def test_a_last_step_needs_no_next_state(read):
+    steps = read("state,action,reward,next_state,done\na,x,0,b,\nb,x,1,,1\n")
+    assert (steps.labels, steps.terminated.tolist()) == (("a", "b"), [False, True])
+
+
+def test_fractions_taken_for_labels_are_pointed_out(read):
+    assert "--labels columns" in read("a,b\n0.5,1\n0.7,2\n").notes[0]
+    assert read("a,b\n5,1\n7,2\n").notes == ()
 
 
 def test_spellings_of_a_missing_value(read):

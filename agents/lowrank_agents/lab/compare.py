@@ -85,7 +85,7 @@ def compare(
                 *notes, *([f"Resuming: {len(records)} of {len(runs)} runs are done."] * bool(records))
             )
         _run_missing(runs, records, folder, jobs, scheduler, progress)
-        comparison = Comparison(runs, records, notes, folder and folder.path)
+        comparison = Comparison(runs, records, notes, folder.path if folder else None)
         if folder:
             folder.write_manifest()
             comparison.write(folder.path)

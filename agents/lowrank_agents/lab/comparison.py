@@ -1,6 +1,6 @@
 """The results of a comparison: tables with bootstrap intervals and paired differences, and their reports."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -22,8 +22,8 @@ _RESAMPLES = 4000
 _ENOUGH_SEEDS = 5
 
 
-def interval(values: ArrayLike) -> tuple[float, float, float]:
-    """The mean and its 95% bootstrap interval, which is NaN for one value.
+def interval(values: ArrayLike, of: Callable[[Any], Any] = np.asarray) -> tuple[float, float, float]:
+    """The mean over seeds, or a function ``of`` it, and its 95% bootstrap interval: NaN for one seed.
 
     Plain percentiles are too narrow on few seeds. These are taken further out, by as much as Student's t
     exceeds the normal quantile: the expanded percentile interval.
@@ -31,11 +31,11 @@ def interval(values: ArrayLike) -> tuple[float, float, float]:
     sample = np.asarray(values, float)
     n = len(sample)
     if n < 2:
-        return (float(sample[0]) if n else np.nan), np.nan, np.nan
+        return (float(of(sample[0])) if n else np.nan), np.nan, np.nan
     weights = np.random.default_rng(0).multinomial(n, np.full(n, 1 / n), _RESAMPLES)
     tail = ndtr(np.sqrt(n / (n - 1)) * stdtrit(n - 1, 0.025))
-    low, high = np.quantile(weights @ sample / n, [tail, 1 - tail])
-    return float(sample.mean()), float(low), float(high)
+    low, high = np.quantile(of(weights @ sample / n), [tail, 1 - tail])
+    return float(of(sample.mean(axis=0))), float(low), float(high)
 
 
 class Comparison:
@@ -157,7 +157,7 @@ class Comparison:
     def write(self, folder: Path) -> None:
         from .plots import draw_curves
 
-        write_csv(folder / "results.csv", list(self.results), self.results.itertuples(index=False))
+        write_csv(folder / "results.csv", list(self.results.columns), self.results.itertuples(index=False))
         with atomic_write(folder / "summary.md") as file:
             file.write(str(self).encode())
         draw_curves(self, folder / "curves.png")

@@ -1,5 +1,6 @@
 """Figures, drawn without pyplot or a display. Labels are never read as mathematics."""
 
+import math
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,8 +11,9 @@ import matplotlib as mpl
 import numpy as np
 from matplotlib import font_manager
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
+from lowrank_envs.support.checks import Floats
 from lowrank_envs.support.files import atomic_write
 
 from .tasks import METRICS
@@ -23,7 +25,7 @@ if TYPE_CHECKING:
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#555555", "#8C6D31")
 _DASHES = ("-", "--", "-.")  # so that a curve shows through another
 _FONTS = ("DejaVu Sans", "Noto Sans CJK JP", "Microsoft YaHei", "Malgun Gothic", "Arial Unicode MS")
-_MAX_PANEL_ROWS = 24
+_MAX_PANEL_ROWS, _MAX_TICKS = 24, 32
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,
     "text.usetex": False,
@@ -59,9 +61,16 @@ def log_scale(axes: Any, which: str, span: float = np.inf) -> None:
     axis.set_major_locator(
         LogLocator(subs=(1,) if span > 50 else (1, 2, 5) if span > 5 else (1, 1.5, 2, 3, 5, 7))
     )
-    axis.set_major_formatter(FuncFormatter(lambda value, _: number(value)))
+    axis.set_major_formatter(FuncFormatter(lambda value, _: _tick(value)))
     axis.set_minor_formatter(NullFormatter())
     axes.grid(alpha=0.25)
+
+
+def _tick(value: float) -> str:
+    for size, suffix in ((1e9, "G"), (1e6, "M"), (1e3, "k")):
+        if value >= size:
+            return f"{value / size:g}{suffix}"
+    return f"{value:g}"
 
 
 def short(label: str, width: int = 28) -> str:
@@ -115,3 +124,25 @@ def draw_curves(comparison: "Comparison", path: Path) -> None:
             legend.get_texts(), labels, strict=True
         ):  # a legend drops labels that start with _
             text.set_text(label)
+
+
+def draw_spectrum(axes: Any, values: Floats, rank: int) -> None:
+    places = np.arange(1, len(values) + 1)
+    axes.plot(places[:rank], values[:rank], "o", color=COLOURS[0], label=f"kept: rank {rank}")
+    axes.plot(places[rank:], values[rank:], "o", color=COLOURS[6], fillstyle="none", label="left out")
+    axes.set(title="Spectrum of the data", xlabel="Index", ylabel="Singular value")
+    axes.set_ylim(bottom=0)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.legend()
+
+
+def draw_matrix(axes: Any, image: Floats, rows: list[str], cols: list[str], logarithmic: bool) -> None:
+    """A heat map, with as many labels as fit."""
+    top = image.max()
+    shown = np.log10(np.maximum(image, top * 1e-4)) if logarithmic else image
+    bar = axes.figure.colorbar(axes.imshow(shown, aspect="auto", interpolation="nearest"), ax=axes)
+    if logarithmic:
+        bar.locator, bar.formatter = MaxNLocator(integer=True), FuncFormatter(lambda x, _: number(10**x))
+    for axis, labels, angle in ((axes.yaxis, rows, 0), (axes.xaxis, cols, 90)):
+        step = math.ceil(len(labels) / _MAX_TICKS)
+        axis.set_ticks(range(0, len(labels), step), [*map(short, labels[::step])], rotation=angle, fontsize=7)

@@ -40,7 +40,7 @@ def problems_of(
         if name in settings or not values or len({digest(plain(value)) for value in values}) < len(values):
             raise ValueError(f"the sweep over {name} needs distinct values, and no fixed setting beside it")
     creator = load_env_creator(spec.entry_point) if isinstance(spec.entry_point, str) else spec.entry_point
-    takes = parameters(creator) if inspect.isclass(creator) else set()
+    takes: set[str] = parameters(creator) if inspect.isclass(creator) else set()
     if gamma is not None and checks.number(gamma, "gamma", 0, 1) == 1:
         raise ValueError("gamma must be below 1, or values are infinite")
     problems, notes = [], []

@@ -22,6 +22,7 @@ from numba.core import event
 from threadpoolctl import threadpool_limits
 
 from ..base import Agent
+from ..mdps.model import Explorer
 from .roster import Contender
 from .tasks import MDP, Task, task_of
 
@@ -72,9 +73,8 @@ class Problem:
         }
 
     def task(self, seed: int) -> Task:
-        env = gym.make(
-            self.spec, **self.settings, **({"instance_seed": seed} if self.fresh_instances else {})
-        )
+        settings = self.settings | ({"instance_seed": seed} if self.fresh_instances else {})
+        env = gym.make(self.spec, **settings)
         env.reset(seed=seed)
         return task_of(env, seed, self.gamma)
 
@@ -120,7 +120,7 @@ def _execute(run: Run) -> Record:
     task, contender = run.problem.task(run.seed), run.agent
     ours = isinstance(contender.target, type) and issubclass(contender.target, Agent)
     env, score = task.env, task.score
-    if isinstance(task, MDP) and hasattr(contender.target, "plan") and not hasattr(contender.target, "gamma"):
+    if isinstance(task, MDP) and ours and issubclass(contender.target, Explorer):
         env, score = task.explored(run.problem.access), task.score_explorer
     told = contender.settings_for(task.facts, run.checkpoints[-1], int(env.action_space.n))
     board = _Scoreboard(run.checkpoints, task.truth, lambda: score(agent))

@@ -137,11 +137,11 @@ class MDP(Task):
     def score(self, agent: Any) -> dict[str, float]:
         return {"own_gap": self._gap(self.rewards, self._policy(agent, len(self.rewards)))}
 
-    def score_explorer(self, explorer: Any) -> dict[str, float]:
+    def score_explorer(self, agent: Any) -> dict[str, float]:
         gamma = self.facts["gamma"]
         return {
             metric: float(
-                np.mean([self._gap(table, explorer.plan(table, gamma=gamma).policy) for table in tables])
+                np.mean([self._gap(table, agent.plan(table, gamma=gamma).policy) for table in tables])
             )
             for metric, tables in {"own_gap": [self.rewards], **self.revealed}.items()
         }

@@ -31,7 +31,8 @@ def locally(function: Callable[[Job], Any], jobs: Sequence[Job], workers: int | 
     if workers == 0:
         yield from ((job, function(job)) for job in jobs)
         return
-    waiting, running = list(jobs)[::-1], {}
+    waiting = list(jobs)[::-1]
+    running: dict[Any, tuple[int, Job]] = {}
     pools = [_pool() for _ in range(min(workers or cpu_count(), len(jobs)))]
     idle = list(range(len(pools)))
     try:
