@@ -50,11 +50,15 @@ class Kernel:
         return self.left @ self.right
 
     @cached_property
-    def tables(self) -> tuple[Any, Any]:
-        """The two alias tables that ``sampling.move`` reads. Planning needs neither them nor the compiler."""
-        from .sampling import NO_TABLE, alias_table
+    def tables(self) -> tuple[Any, Any, int]:
+        """What ``sampling.move`` reads. Planning needs neither these tables nor the compiler."""
+        from .sampling import alias_table, policy_table
 
-        return NO_TABLE if self.left is None else alias_table(self.left), alias_table(self.right)
+        if self.left is None:
+            first = policy_table(np.tile(np.arange(self.n_states), self.n_actions))
+        else:
+            first = alias_table(self.left)
+        return first, alias_table(self.right), self.rank
 
 
 def is_factor_pair(transitions: Any) -> bool:

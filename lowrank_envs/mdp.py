@@ -96,9 +96,9 @@ class LowRankMDP(gym.Env[Any, Any]):
         if not self.has_reset:
             raise gym.error.ResetNeeded("call reset() before step()")
         rng = self._np_random or self.np_random
-        first, second = self.kernel.tables
+        first, second, rank = self.kernel.tables
         reward = self._means.item(self.state, action)
-        state = move(first, second, self.state, action, rng.random(), rng.random())
+        state = move(first, second, rank, self.state, action, rng.random(), rng.random())
         if self.noise_std:
             reward += self.noise_std * rng.standard_normal()
         if self._visits is not None:

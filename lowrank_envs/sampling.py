@@ -3,7 +3,7 @@
 An alias table is a uint32 array (rows, n, 2). A draw lands on one of a row's n cells, and keeps that cell's
 own index with probability ``cell[0] / 2**32``, or else takes the index ``cell[1]``. A kernel is two tables:
 ``first`` draws the latent factor from row a·S + s, and ``second`` the next state from row a·r + factor.
-A dense kernel has an empty ``first``. The loops are fed uniform numbers that were drawn beforehand.
+A dense kernel has r = S, and the state as its factor. The loops are fed uniform numbers.
 """
 
 import numpy as np
@@ -13,7 +13,7 @@ from .support.checks import Floats, Ints
 from .support.jit import compiled
 
 Table = NDArray[np.uint32]
-NO_TABLE: Table = np.empty((0, 0, 2), np.uint32)
+_PIECES = 6
 
 
 def alias_table(laws: Floats) -> Table:
@@ -72,10 +72,11 @@ def _fill(rows: Floats, table: Table, mass: Floats, stack: Ints) -> None:
 def draw(table: Table, row: int, uniform: float) -> int:
     point = int(uniform * (table.shape[1] << 32))
     cell = point >> 32
-    # Unsigned indices and arithmetic in place of a branch: this is the inner loop of every trajectory.
+    # The inner loop of every trajectory, so indices are unsigned and a mask stands in for a branch that
+    # cannot be predicted. The shift is 63, hidden from the compiler, which would put the branch back.
     at_row, at_cell = np.uint64(row), np.uint64(cell)
     alias = np.int64(table[at_row, at_cell, 1])
-    kept = ((point & 0xFFFFFFFF) - np.int64(table[at_row, at_cell, 0])) >> 63
+    kept = ((point & 0xFFFFFFFF) - np.int64(table[at_row, at_cell, 0])) >> (61 + table.shape[2])
     return alias ^ ((alias ^ cell) & kept)  # type: ignore[return-value]
 
 
@@ -88,19 +89,16 @@ def draw_many(table: Table, rows: Ints, uniforms: Floats) -> Ints:
 
 
 @compiled
-def move(first: Table, second: Table, state: int, action: int, u: float, v: float) -> int:
+def move(first: Table, second: Table, rank: int, state: int, action: int, u: float, v: float) -> int:
     """The dynamics: the next state."""
-    row = action * second.shape[1] + state
-    if len(first):
-        row = action * first.shape[1] + draw(first, row, u)
-    return draw(second, row, v)
+    return draw(second, action * rank + draw(first, action * second.shape[1] + state, u), v)
 
 
 @compiled
-def move_many(first: Table, second: Table, states: Ints, actions: Ints, uniforms: Floats) -> Ints:
+def move_many(first: Table, second: Table, rank: int, states: Ints, actions: Ints, uniforms: Floats) -> Ints:
     moved = np.empty(len(states), np.int64)
     for i in range(len(states)):
-        moved[i] = move(first, second, states[i], actions[i], uniforms[i, 0], uniforms[i, 1])
+        moved[i] = move(first, second, rank, states[i], actions[i], uniforms[i, 0], uniforms[i, 1])
     return moved
 
 
@@ -108,6 +106,7 @@ def move_many(first: Table, second: Table, states: Ints, actions: Ints, uniforms
 def walk(
     first: Table,
     second: Table,
+    rank: int,
     policy: Table,
     means: Floats,
     state: int,
@@ -119,12 +118,29 @@ def walk(
 ) -> int:
     """Fill the last four arrays with a trajectory from ``state``, and return where it ends.
 
-    ``uniforms`` has two columns, and a third if the policy is random.
+    ``uniforms`` has two columns, and a third if the policy is random. A step must wait for the one before,
+    which leaves the processor idle, so several pieces are first walked side by side from a guessed start.
+    Then each is redone from its true start until it meets the guess, from where the two agree.
     """
-    last = uniforms.shape[1] - 1
-    for t in range(len(uniforms)):
+    n, last = len(uniforms), uniforms.shape[1] - 1
+    length = n // _PIECES
+
+    def step(t: int, state: int) -> int:
         action = draw(policy, state, uniforms[t, last])
         states[t], actions[t], rewards[t] = state, action, means[np.uint64(state), np.uint64(action)]
-        state = move(first, second, state, action, uniforms[t, 0], uniforms[t, 1])
-        next_states[t] = state
+        next_states[t] = move(first, second, rank, state, action, uniforms[t, 0], uniforms[t, 1])
+        return next_states[t]
+
+    for offset in range(length):
+        for piece in range(_PIECES):
+            t = piece * length + offset
+            step(t, next_states[t - 1] if offset else state)
+    t = 0
+    while t < n:
+        if t < _PIECES * length and states[t] == state:
+            t += length - t % length
+            state = next_states[t - 1]
+        else:
+            state = step(t, state)
+            t += 1
     return state

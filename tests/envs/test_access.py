@@ -86,8 +86,13 @@ def test_a_toy_text_table_sums_repeated_states_and_tells_termination():
     assert kernel[2, 14, [10, 14, 15]] == pytest.approx([0.5, 0.5, 0])
 
 
-def test_a_rollout_is_the_unbroken_trajectory_that_step_gives():
-    env, stepped = ForwardAccess(mdp()), mdp().unwrapped
+@pytest.mark.parametrize(
+    "settings",
+    [{}, {"family": "sticky"}, {"transitions": [np.roll(np.eye(200), 1, axis=1)] * 4}],
+    ids=["mixture", "sticky", "ring"],
+)
+def test_a_rollout_is_the_unbroken_trajectory_that_step_gives(settings):
+    env, stepped = ForwardAccess(mdp(**settings)), mdp(**settings).unwrapped
     first, second = env.rollout(POLICY, 9000), env.rollout(POLICY.tolist(), 700)
     visited = [stepped.step(POLICY[stepped.state])[0] for _ in range(9700)]
     assert [*first.next_states, *second.next_states] == visited

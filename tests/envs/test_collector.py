@@ -1,5 +1,3 @@
-import copy
-
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -102,12 +100,11 @@ WANDER = Rollout(np.full((16, 4), 0.25), 40)
 
 @pytest.mark.parametrize("make", MAKERS.values(), ids=MAKERS)
 def test_a_new_collector_goes_on_exactly(make):
-    env = make()
-    collector = Collector(env, 0)
+    collector, twin = Collector(make(), 0), make()
     first = collector.collect(WANDER, 40)
-    assert same(first, Collector(make(), 0).collect(WANDER, 40))
+    assert same(first, Collector(twin, 0).collect(WANDER, 40))
     assert not same(first, Collector(make(), 1).collect(WANDER, 40))
-    successor = Collector(copy.deepcopy(env), 99)
+    successor = Collector(twin, 99)
     assert same(collector.collect(WANDER, 40), successor.collect(WANDER, 40))
 
 
