@@ -7,8 +7,13 @@ import time
 import numpy as np
 
 from harness import FRESH, best_time, main, report
-from lowrank_agents import solve
+from lowrank_agents import estimate_transitions, solve
 from lowrank_envs import GenerativeAccess, LowRankMDP
+
+
+def peak_memory() -> float:
+    """The most that this process has held, in GB."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
 
 
 def peer() -> None:
@@ -40,14 +45,11 @@ def million() -> None:
     start = time.perf_counter()
     solve((env.kernel.left, env.kernel.right), env.rewards, 0.99)
     report("seconds", time.perf_counter() - start, at_most=10)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    report("peak memory, GB", peak / (1e9 if sys.platform == "darwin" else 1e6), at_most=2)
+    report("peak memory, GB", peak_memory(), at_most=2)
 
 
 def estimated() -> None:
     """Planning on estimates from 200,000 samples: 1,000 states, 4 actions, gamma 0.99."""
-    from lowrank_agents import estimate_transitions
-
     for family in ("mixture", "sticky"):
         env = GenerativeAccess(LowRankMDP(1000, family=family, instance_seed=FRESH))
         env.reset(seed=FRESH)

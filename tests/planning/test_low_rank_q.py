@@ -44,10 +44,10 @@ def test_it_samples_everything_when_q_has_full_rank():
 
 
 def test_termination_is_respected():
-    env = GenerativeAccess(gym.make("CliffWalking-v1"))
+    env = GenerativeAccess(gym.make("FrozenLake-v1", is_slippery=False))
     kernel, rewards, continuing = OutcomeTable(env).to_arrays()
     exact = solve(kernel, rewards, 0.9, continuing=continuing).q_values
-    assert np.allclose(LowRankQ(env, seed=0).learn(192).q_values, exact, atol=1e-3)
+    assert np.allclose(LowRankQ(env, seed=0).learn(64).q_values, exact, atol=1e-3)
 
 
 @pytest.mark.parametrize("samples", [1, 900, 5000])
@@ -65,8 +65,8 @@ def test_a_loaded_agent_goes_on_exactly_and_looking_changes_nothing(tmp_path):
 
 
 def test_refusals():
-    for env in (LowRankMDP(), RewardFree(instance())):
-        with pytest.raises(ValueError, match="needs GenerativeAccess"):
+    for env, cause in ((LowRankMDP(), "needs GenerativeAccess"), (RewardFree(instance()), "RewardFree")):
+        with pytest.raises(ValueError, match=cause):
             LowRankQ(env)
     for settings in ({"gamma": 1}, {"rank": 81}):
         with pytest.raises(ValueError, match=next(iter(settings))):

@@ -14,16 +14,14 @@ from scipy import sparse
 from lowrank_envs.record import Transitions
 from lowrank_envs.support import checks
 from lowrank_envs.support.checks import Floats, Ints
-from lowrank_envs.support.spaces import Spaces
 
-from ..base import Agent
 from ..collect import Collector, Queries
+from .base import CHUNK, MDPAgent, discount
 
-_CHUNK = 1 << 19
 _FIRST_ANCHORS = 6
 
 
-class LowRankQ(Agent):
+class LowRankQ(MDPAgent):
     """Learns the optimal Q matrix under ``GenerativeAccess``, with no model of the pairs that it skips.
 
     Each epoch doubles the samples, on anchors chosen by leverage and one more at random. Once the anchors
@@ -49,20 +47,9 @@ class LowRankQ(Agent):
         n_actions: int | None = None,
         seed: int | None = None,
     ) -> None:
-        super().__init__(env, seed)
-        if self._collector is None:
-            self.spaces = Spaces(
-                checks.whole(n_states, "n_states", 1), checks.whole(n_actions, "n_actions", 1)
-            )
-        else:
-            self.spaces = self._collector.spaces
-            self._attach(self._collector)
-        self.gamma = checks.number(gamma, "gamma", 0, 1)
-        if self.gamma == 1:
-            raise ValueError("gamma must be below 1, or values may be infinite")
-        shape = self.spaces.n_states, self.spaces.n_actions
+        super().__init__(env, n_states, n_actions, seed)
+        self.gamma, shape = discount(gamma), self.shape
         self.rank = None if rank is None else checks.matrix_rank(rank, shape)
-        checks.require_memory(120 * math.prod(shape), f"a Q matrix of {shape[0]:,} x {shape[1]:,}")
         self.anchors = bool(anchors)
         self.visits = np.zeros(shape, np.int64)
         self._sums = np.zeros((2, *shape))  # of rewards and of their squares
@@ -85,12 +72,9 @@ class LowRankQ(Agent):
         return self.q_values.argmax(axis=1)
 
     def _attach(self, collector: Collector) -> None:
-        if not collector.generative or collector.rewards_hidden:
-            raise ValueError("LowRankQ needs GenerativeAccess(env), outermost and without RewardFree")
+        if not collector.generative:
+            raise ValueError("LowRankQ needs GenerativeAccess(env), as the outermost wrapper")
         super()._attach(collector)
-
-    def _sizes(self) -> dict[str, Any]:
-        return {"n_states": self.spaces.n_states, "n_actions": self.spaces.n_actions}
 
     def _act(self, observation: Any, deterministic: bool) -> Ints:
         return self.q_values[self.spaces.states(observation)].argmax(axis=-1)
@@ -108,7 +92,7 @@ class LowRankQ(Agent):
         )
 
     def _request(self) -> Queries:
-        times = np.arange(self.num_timesteps, min(self._epoch_end, self.num_timesteps + _CHUNK))
+        times = np.arange(self.num_timesteps, min(self._epoch_end, self.num_timesteps + CHUNK))
         pairs = self._queue[(times - self._epoch_start) % len(self._queue)]
         return Queries(*np.divmod(pairs, self.spaces.n_actions))
 
