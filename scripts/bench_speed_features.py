@@ -171,7 +171,7 @@ def at_scale(k: int, folder: Path) -> Iterator[tuple[str, Work]]:
 
 
 def measure(work: Work) -> tuple[float, float]:
-    """Seconds, and the peak of the memory that Python and NumPy allocate, in MB (0 for another process)."""
+    """Seconds, and the peak MB that Python and NumPy allocate (0 for another process)."""
     times = []
     while sum(times) < 0.2 and len(times) < 20:
         start = time.perf_counter()
@@ -187,7 +187,7 @@ def measure(work: Work) -> tuple[float, float]:
 
 
 def features() -> None:
-    """Every feature at its usual size (a 40 x 60 matrix, 500 states) and at ten times its rows and samples."""
+    """Every feature on a 40 x 60 matrix or 500 states, and at ten times the rows and samples."""
     print(f"{'':<48}{'ms':>10}{'at 10x':>10}{'growth':>8}{'MB':>9}{'at 10x':>9}{'growth':>8}")
     with tempfile.TemporaryDirectory() as folder:
         for (name, small), (_, large) in zip(

@@ -1,4 +1,4 @@
-"""Peers that need a virtual environment of their own. bench_speed.py runs this there, and reads the last line."""
+"""Peers that need a virtual environment of their own. bench_speed.py runs this there."""
 
 import sys
 import time

@@ -1,4 +1,4 @@
-"""Stable-Baselines3 on our environments, and its tools on our agents. The manual's examples cover the rest."""
+"""Stable-Baselines3 on our environments, and its tools on our agents."""
 
 import gymnasium as gym
 import pytest

@@ -14,7 +14,7 @@ from lowrank_envs.kernel import Kernel
 from lowrank_envs.support.checks import Floats, require_memory
 
 _LARGEST_DIRECT = 150  # states; below this, a dense solve beats the overhead of iterating
-_KRYLOV_STEPS = 60
+_MOST_KRYLOV_STEPS = 3000
 
 
 class Operator:
@@ -80,20 +80,31 @@ class Operator:
         direct = sparse.csr_array((shares, (states, rows)), shape=(size, weights.size)) @ self.direct
         if size > _LARGEST_DIRECT and self._iterate:
             system = LinearOperator((size, size), lambda x: x - direct @ x - phi @ (psi @ x), dtype=float)
-            scale = np.abs(gains).max()  # SciPy's tests for a breakdown are absolute
-            with np.errstate(all="ignore"):
-                x, _ = bicgstab(
-                    system, gains / scale, rtol=tolerance, maxiter=_KRYLOV_STEPS * (1 + size // 2000)
-                )
-                if np.linalg.norm(system @ x - gains / scale) <= 2 * tolerance * np.linalg.norm(
-                    gains / scale
-                ):
-                    return x * scale
+            if (solution := _krylov(system, gains, tolerance)) is not None:
+                return solution
             self._iterate = False
         if sparse.issparse(direct) and size > _LARGEST_DIRECT:
             factored = splu(sparse.csc_array(sparse.eye_array(size) - direct))
             return _woodbury(factored.solve(gains), factored.solve(phi), psi)
         return np.linalg.solve(np.eye(size) - direct - phi @ psi, gains)
+
+
+def _krylov(system: LinearOperator, gains: Floats, tolerance: float) -> Floats | None:
+    """BiCGSTAB's solution, or None if it takes longer than a factorisation might.
+
+    SciPy's tests for a breakdown are absolute, so the gains are scaled. A few nonzero gains would cause
+    one all the same, so the start is dense.
+    """
+    size, scale = len(gains), np.abs(gains).max()
+    target, x = gains / scale, np.cos(np.arange(size)) / np.sqrt(size)
+    for _ in range(3):  # a restart mends a breakdown, or a residual that has drifted from the true one
+        with np.errstate(all="ignore"):
+            x, spent = bicgstab(system, target, x, rtol=tolerance, maxiter=min(size // 4, _MOST_KRYLOV_STEPS))
+            if np.linalg.norm(system @ x - target) <= 10 * tolerance * np.linalg.norm(target):
+                return x * scale
+        if spent > 0:
+            break
+    return None
 
 
 def _woodbury(gains: Floats, phi: Floats, psi: Floats) -> Floats:
