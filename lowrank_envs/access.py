@@ -48,7 +48,7 @@ class GenerativeAccess(_Access):
             raise ValueError(
                 f"generative access would bypass the wrapper {type(core).__name__}, which acts on step() only"
             )
-        self._model = core if isinstance(core, LowRankMDP) else OutcomeTable(core)
+        self._model = core if isinstance(core, LowRankMDP) and is_ours(core) else OutcomeTable(core)
         self._parent: np.random.Generator | None = None
         self._driver = Driver(self)
 
@@ -117,6 +117,11 @@ _TRANSPARENT = (
 )
 
 
+def is_ours(env: Any) -> bool:
+    """Whether ``step`` and ``reset`` are this package's: a batched path would bypass those of a subclass."""
+    return all(method.__module__.startswith("lowrank_envs.") for method in (type(env).step, type(env).reset))
+
+
 def peel(env: Any) -> tuple[list[Any], Any]:
     """The outer wrappers that a batched path may skip, and what lies under them."""
     layers = []
@@ -173,7 +178,7 @@ class Driver:
         table = sampling.policy_table(checked_policy(policy, self.spaces.n_states, self.spaces.n_actions))
         n = checks.whole(n, "the number of steps")
         checks.require_memory(34 * n, f"a trajectory of {n:,} steps")
-        if not isinstance(self.core, LowRankMDP | MDPLanes):
+        if not (isinstance(self.core, LowRankMDP | MDPLanes) and is_ours(self.core)):
             return self.stepper.follow(table, n)
         if not self.core.has_reset:
             self.env.reset()
@@ -181,7 +186,9 @@ class Driver:
             return self.served(self.core.follow(table, n))
         # Episodes end where step() would have ended them, and the wrappers' clocks are kept true.
         length = min(limit._max_episode_steps for limit in self._limits)
-        elapsed = min(self._limits[0]._elapsed_steps or 0, length - 1)
+        if (self._limits[0]._elapsed_steps or 0) >= length:
+            self.env.reset()
+        elapsed = self._limits[0]._elapsed_steps or 0
         samples = self.core.follow(table, n, range(length - elapsed, n + 1, length))
         for limit in self._limits:
             limit._elapsed_steps = (elapsed + n) % length

@@ -141,7 +141,7 @@ class LaneStepper(_Bookmarked):
             taken += len(states)
             return actions.take(np.arange(taken - len(states), taken), mode="wrap")
 
-        return self._run(choose, len(actions), lambda observations: np.zeros(len(observations), np.int64))
+        return self._run(choose, len(actions), lambda _: np.zeros(self._env.num_envs, np.int64))
 
     def _run(self, choose: Callable[[Ints], Ints], n: int, decode: Callable[[Any], Ints]) -> Transitions:
         observations, live, self._rng = self._resume()

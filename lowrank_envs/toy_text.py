@@ -58,6 +58,6 @@ class OutcomeTable:
         continuing = going.sum(axis=2, keepdims=True)
         weights = np.where(continuing > 0, going, self._chances)
         kernel = np.zeros((n_actions, n_states, n_states))
-        actions, states, _ = np.indices(weights.shape, sparse=True)
+        actions, states, _ = np.ogrid[:n_actions, :n_states, :1]
         np.add.at(kernel, (actions, states, self._targets), weights / weights.sum(axis=2, keepdims=True))
         return kernel, (self._chances * self._rewards).sum(axis=2).T, np.minimum(continuing[..., 0].T, 1)

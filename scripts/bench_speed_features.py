@@ -4,6 +4,7 @@ A feature is a function of the scale k that prepares its input and returns the w
 times the samples, on ten times the rows or states, so a job that is linear in its input grows tenfold.
 """
 
+import inspect
 import subprocess
 import sys
 import tempfile
@@ -74,9 +75,11 @@ def learning(name: str, make: Callable[[int], Any], count: int, k: int) -> Work:
 
 def asking(name: str, k: int) -> Work:
     def work() -> None:
+        kind = getattr(agents, name)
+        planned = {"horizon": 4800 * k} if "horizon" in inspect.signature(kind).parameters else {}
         env = bandit(k).unwrapped
         env.reset(seed=0)
-        agent = getattr(agents, name)(shape=env.shape, seed=0)
+        agent = kind(shape=env.shape, seed=0, **planned)
         for _ in range(50 * k):
             actions = agent.ask(96)
             agent.tell(actions, env.pull(actions))
@@ -195,7 +198,8 @@ def features() -> None:
         ):
             small()  # compiles and imports
             (seconds, memory), (more_seconds, more_memory) = measure(small), measure(large)
-            line = f"{name:<48}{1000 * seconds:>10,.2f}{1000 * more_seconds:>10,.1f}{more_seconds / seconds:>8.1f}"
+            line = f"{name:<48}{1000 * seconds:>10,.2f}{1000 * more_seconds:>10,.1f}"
+            line += f"{more_seconds / seconds:>8.1f}"
             print(
                 line + (f"{memory:>9.2f}{more_memory:>9.1f}{more_memory / memory:>8.1f}" if memory else ""),
                 flush=True,

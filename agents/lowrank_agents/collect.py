@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from lowrank_envs.access import Driver
+from lowrank_envs.access import Driver, is_ours
 from lowrank_envs.bandit import MatrixBandit
 from lowrank_envs.record import Transitions
 from lowrank_envs.stepping import attribute
@@ -58,7 +58,7 @@ class Collector:
         self.rewards_hidden = self._driver.rewards_hidden
         self._seed = seed
         self._started = False
-        core = self._driver.core
+        core = self._driver.core if is_ours(self._driver.core) else None
         core = core.model if isinstance(core, Lanes) else core
         self._bandit: Any = core if isinstance(core, MatrixBandit) else None
 

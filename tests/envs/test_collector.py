@@ -6,7 +6,7 @@ from gymnasium.vector import AutoresetMode
 from gymnasium.wrappers import RecordEpisodeStatistics, TimeLimit, TransformReward
 
 from lowrank_agents.collect import Collector, Pulls, Queries, Rollout, Visits
-from lowrank_envs import ForwardAccess, GenerativeAccess, RewardFree
+from lowrank_envs import ForwardAccess, GenerativeAccess, LowRankBandit, LowRankMDP, RewardFree
 
 BANDIT, CONTEXTUAL, MDP = "LowRankBandit-v0", "LowRankContextualBandit-v0", "LowRankMDP-v0"
 LINE = {"transitions": np.eye(4)[None, [1, 2, 3, 3]], "initial": [1, 0, 0, 0], "max_episode_steps": 3}
@@ -55,6 +55,7 @@ def test_a_bare_mdp_restarts_where_step_would():
     for n in (3, 4, 1, 30, 2):
         assert same(batched.collect(Rollout(policy, n), n), stepped.collect(Rollout(policy, n), n))
     assert [bare.step(0)[3], bare.step(0)[3]] == [False, True]
+    assert not batched.collect(Rollout(policy, 6), 6).truncated.any()
     unbroken = Collector(ForwardAccess(gym.make(MDP, **LINE)), 0).collect(Rollout(np.zeros(4, int), 6), 6)
     assert unbroken.states.tolist() == [0, 1, 2, 3, 3, 3]
 
@@ -86,6 +87,18 @@ def test_bandit_wrappers_see_every_pull():
     assert list(env.return_queue) == [8, 8] and collector.matrix_shape == (40, 60)
     with pytest.raises(ValueError, match="rewards must be finite"):
         Collector(TransformReward(gym.make(BANDIT), lambda reward: np.nan), 0).collect(Pulls(np.arange(2)), 2)
+
+
+@pytest.mark.parametrize(
+    ("base", "request_"), [(LowRankBandit, Pulls(np.arange(3))), (LowRankMDP, Rollout(np.zeros(200, int), 3))]
+)
+def test_the_step_of_a_subclass_is_never_bypassed(base, request_):
+    class Generous(base):
+        def step(self, action):
+            observation, _, *rest = super().step(action)
+            return observation, 9.0, *rest
+
+    assert Collector(Generous(), 0).collect(request_, 3).rewards.tolist() == [9] * 3
 
 
 MAKERS = {
