@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lowrank_envs.kernel import checked_table
 from lowrank_envs.record import Transitions
 from lowrank_envs.support.checks import Floats, Ints
 
 from ..planning import Plan, solve
+from ..spectral import backups
 from ..spectral.transition_estimate import TransitionEstimate
 from ..spectral.transitions import check_settings, from_counts
 from .base import MDPAgent
@@ -67,12 +69,21 @@ class ModelAgent(MDPAgent):
         self._estimates = None
 
     def _solve(self, rewards: ArrayLike, gamma: float | None, horizon: int | None) -> Plan:
-        plan = solve(self.estimates, rewards, gamma, horizon=horizon, continuing=self.continuing)
+        estimates, going = self.estimates, self.continuing
+        plan = solve(estimates, rewards, gamma, horizon=horizon, continuing=going)
+        if self.method == "refined" and horizon is None:
+            missed = np.transpose([backups.corrections(estimate, plan.values) for estimate in estimates])
+            if missed.any():
+                rewards = (
+                    checked_table(rewards, *self.shape, "rewards")
+                    + (0.99 if gamma is None else gamma) * going * missed
+                )
+                plan = solve(estimates, rewards, gamma, continuing=going, warm_start=plan)
         return replace(plan, spaces=self.spaces)
 
     def _errors(self, estimates: Estimates, values: Floats, gamma: float) -> Floats:
         """The standard error of each one-step backup r + γ·V(s')."""
-        future = np.transpose([estimate.value_errors(values) for estimate in estimates])
+        future = np.transpose([backups.standard_errors(estimate, values) for estimate in estimates])
         going, visits = self.continuing, self._experience.visits
         ending = (
             going * (1 - going) * np.transpose([e.operator @ values for e in estimates]) ** 2 / (visits + 1)

@@ -17,8 +17,6 @@ from ..spectral.transitions import refuse_ids
 from .base import CHUNK, discount
 from .model import Planner
 
-P1, P2 = 0.5, 0.25
-
 
 class OfflineRL(Planner):
     """Fits logged steps of any behaviour policy, evaluates policies, and plans pessimistically.
@@ -119,7 +117,7 @@ class OfflineRL(Planner):
         visits = self._experience.visits
         worth = visits + np.where(visits > 0, [estimate.strength for estimate in self.estimates], 0)
         errors = self._errors(self.estimates, plain.values, self.gamma)
-        return self.pessimism * (P1 * errors + P2 * self._span(plain) / (worth + 1))
+        return self.pessimism * (errors / 2 + self._span(plain) / (10 * (worth + 1)))
 
     def _request(self) -> Rollout:
         return Rollout(np.full(self.shape, 1 / self.shape[1]), min(max(self.num_timesteps, 1024), CHUNK))

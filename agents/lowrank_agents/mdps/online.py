@@ -10,13 +10,11 @@ from .base import discount
 from .model import Estimates, Planner
 from .steering import SteeringAgent
 
-C1, C2 = 1.0, 0.1
-
 
 class LowRankRL(SteeringAgent, Planner):
     """Learns rewards, transitions and termination, and acts optimistically while it does.
 
-    The bonus of a pair sampled N times is its backup's standard error, plus span·log(t)/(10·(N + 1)) for
+    The bonus of a pair sampled N times is its backup's standard error, plus span·log(t)/(20·(N + 1)) for
     outcomes not yet seen. ``predict`` and ``plan`` use no bonus: they give the best policy found.
 
     Args:
@@ -24,6 +22,8 @@ class LowRankRL(SteeringAgent, Planner):
         rank: of each action's kernel; by default, chosen from the data.
         method: ``"refined"``, ``"spectral"`` (the paper's estimator) or ``"counts"`` (the baseline).
     """
+
+    trust = 2.0
 
     def __init__(
         self,
@@ -52,7 +52,5 @@ class LowRankRL(SteeringAgent, Planner):
 
     def _steer(self) -> None:
         samples = self._experience.visits + 1
-        unseen = C2 * self._surprise * math.log(self.num_timesteps) / samples
-        self._follow(
-            self.rewards, C1 * self._deviations / np.sqrt(samples) + unseen, self.gamma, restart=False
-        )
+        unseen = self._surprise * math.log(self.num_timesteps) / (20 * samples)
+        self._follow(self.rewards, self._deviations / np.sqrt(samples) + unseen, self.gamma, restart=False)

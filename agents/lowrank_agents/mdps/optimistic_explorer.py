@@ -1,4 +1,4 @@
-"""Reward-free exploration that steers toward the pairs sampled least, through the low-rank model."""
+"""Reward-free exploration that steers toward the pairs sampled least."""
 
 from typing import Any
 
@@ -24,6 +24,8 @@ class OptimisticExplorer(SteeringAgent, Explorer):
         rank: of each action's kernel; by default, chosen from the data.
         method: ``"refined"``, ``"spectral"`` (the paper's estimator) or ``"counts"``.
     """
+
+    trust = 0.1  # a fit smooths away the rare moves that lead somewhere new
 
     def __init__(
         self,

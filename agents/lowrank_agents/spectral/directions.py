@@ -8,7 +8,7 @@ from lowrank_envs.support.checks import Floats, require_memory
 MAX_RANK = 64
 """The largest rank that is chosen from the data."""
 _HELD_SHARE, _MOST_HELD_ENTRIES, _FEWEST_TO_SPLIT = 0.2, 50_000, 50
-_POWER_STEPS = 8
+_POWER_STEPS = 16
 _CONFIRMED = 2.5  # standard errors
 
 

@@ -20,7 +20,6 @@ from lowrank_envs.support.jit import compiled
 
 _SWEEPS, _MOST_SWEEPS = 25, 200
 _SETTLED = 1e-3
-_ECHO_MARGIN = 1.2  # for the correlations between components, which the first-order echo ignores
 _TINY = 1e-300
 # What is kept for each row or column and component: the shares' sum and variance, the echo, the mean share.
 _SUM, _DOUBT, _ECHO, _MEAN = range(4)
@@ -71,7 +70,7 @@ def start(counts: csr_array, features: Floats) -> Latent:
     rows /= rows.sum(axis=1, keepdims=True)
     cols = counts.T @ rows**2
     cols = cols / cols.sum(axis=0) + 1e-3 / len(cols)
-    return Latent(rows, cols / cols.sum(axis=0), np.full(rank, 2 / rank), float(len(cols)))
+    return Latent(rows, cols / cols.sum(axis=0), np.full(rank, 2 / rank), len(cols) / 2)
 
 
 def fit(counts: csr_array, first: Latent) -> Latent:
@@ -129,7 +128,7 @@ def _echo(sums: Any, prior: Any, weights: Any) -> None:
             held = max(sums[i, _SUM, k], 0.0) + weights[i] * prior[k]
             lost = sums[i, _DOUBT, k] / (held * max(1 - held / mass, 1e-9))
             lost = min(lost * (n - 1) / n * mass / (mass - 1), 0.9)
-            sums[i, _ECHO, k] = _ECHO_MARGIN * lost / (1 - lost)
+            sums[i, _ECHO, k] = lost / (1 - lost)
             sums[i, _MEAN, k] = held / mass
             sums[i, _DOUBT, k] = 0.0
 

@@ -124,17 +124,6 @@ class TransitionEstimate:
         values = truncated_svd(scaled, min(checks.whole(count, "count", 1), self.n_states))[1]
         return values / values[0]
 
-    def value_errors(self, values: Floats) -> Floats:
-        """A rough standard error of each row's expected next value, from its Dirichlet posteriors."""
-        values = values - values.mean()
-        means = self.col_factors @ values
-        spread = self.operator @ values**2 - (self.operator @ values) ** 2
-        weights = np.maximum(self.row_factors.sum(axis=1), 1e-12)
-        hidden = weights * (self.row_factors @ means**2) - (self.row_factors @ means) ** 2
-        # A sample tells less about its row's components than it would if its own component were seen.
-        hidden = np.clip(hidden, 0, np.maximum(spread, 0)) / (self.visits / 3 + 2)
-        return np.sqrt(hidden + np.maximum(spread, 0) / (self.visits + self.strength + 1))
-
     def stationary(self) -> Floats:
         """The stationary law ν. A ValueError says so if the data show several closed classes of states."""
         long_run.closed_class(self.counts, self.operator)

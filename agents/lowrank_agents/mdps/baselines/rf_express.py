@@ -11,7 +11,7 @@ class RFExpress(OptimisticExplorer):
     As in its authors' experiment, W is not clipped, so β cancels. W is discounted, not cut at a horizon.
     """
 
-    softness = 0.0
+    softness_range = 0.0, 0.0
 
     def __init__(
         self,
