@@ -7,5 +7,6 @@ entry of a sample, and ``chain`` keeps the sampler's state as the data grow.
 """
 
 from .chain import Chain
+from .summary import Summary
 
-__all__ = ["Chain"]
+__all__ = ["Chain", "Summary"]

@@ -1,5 +1,6 @@
 """A Markov chain over the model that follows the data as they grow."""
 
+import copy
 import math
 
 import numpy as np
@@ -11,7 +12,7 @@ from ...spectral.svd import product_svd
 from . import gibbs, picks
 from .gibbs import NOISE, OFFSET, RESIDUAL
 
-P = dict(r0=4, firm=3.0, typ=1.0, cap=300, tilt=0.0, uh=1.0, sh=1.0, burn=50, grow=2.0, spare=0)
+P = dict(r0=4, firm=20.0, typ=1.0, cap=300, tilt=0.0, uh=1.0, sh=1.0, burn=100, oh=1.0, grow=2.0, spare=0, top=0.0, se=5, fh=1.0, ctr=1)
 LARGEST_RANK = 12
 
 
@@ -56,16 +57,20 @@ class Chain:
         misses = self._sweep(rng, 1 + int(P["burn"] * news), by_row)
         while self.rank < self._largest_rank and self._saturated():
             self._resize(np.column_stack([self.factors, self._small_factors(rng, 1)]))
-            misses = self._sweep(rng, 1 + int(P["burn"] * news), by_row)
+            misses = self._sweep(rng, 4 + int(P["burn"] * news), by_row)
         return misses
 
     def pick(
-        self, rng: np.random.Generator, misses: Floats, rows: Ints, banned: Ints, explore: bool = True
+        self, rng: np.random.Generator, misses: Floats, rows: Ints, banned: Ints, heat: float, other: float
     ) -> Ints:
         """The best arm of the latest sample in each of the rows, or in the matrix for -1, less the banned."""
         reach = math.sqrt(2 * math.log(100 + self.cells.total))
-        heat = (P["uh"], P["sh"])
-        return picks.pick(rng, *self._state(), misses, self._rows_last, rows, banned, reach, *heat)
+        heats = (P["uh"], P["sh"], heat, other)
+        return picks.pick(rng, *self._state(), misses, self._rows_last, rows, banned, reach, *heats)
+
+    def fork(self) -> tuple["Chain", np.random.Generator]:
+        """A copy on the same data with a stream of its own, so that a look leaves later decisions alone."""
+        return copy.deepcopy(self, {id(self.cells): self.cells}), np.random.default_rng(self.cells.total)
 
     def _state(self) -> tuple:
         cells = self.cells
@@ -73,7 +78,8 @@ class Chain:
         return self.factors, self._centres, self._roots, self.scalars, *data
 
     def _sweep(self, rng: np.random.Generator, sweeps: int, by_row: bool) -> Floats:
-        self._rows_last = by_row or not self._rows_last
+        sweeps += by_row and (sweeps + self._rows_last) % 2 == 0
+        self._rows_last ^= sweeps % 2 == 1
         return gibbs.sweep(rng, *self._state(), self._prior, self._rows_last, sweeps)
 
     def _small_factors(self, rng: np.random.Generator, count: int) -> Floats:
@@ -96,8 +102,11 @@ class Chain:
             self.scalars[NOISE], scatter, repeats = scatter / repeats, 0.0, 0.0
             self.scalars[NOISE] = max(self.scalars[NOISE], 0.75 * centre * (1 - centre))
         noise = self.scalars[NOISE] * float(np.mean(1 / cells.counts))
-        signal = max(between - noise, 0.0) + min(noise, scale) * math.sqrt(2 / cells.size)
+        signal = max(between - noise, 0.0) + P["se"] * min(noise, scale) * math.sqrt(2 / cells.size)
         typical = P["typ"] * math.sqrt(signal / self.rank)
+        if not restart:
+            strongest = product_svd(self.left - self.left.mean(0) * P["ctr"], self.right - self.right.mean(0) * P["ctr"], 1)[1][0] / math.sqrt(math.prod(cells.shape))
+            typical = max(typical, P["top"] * min(strongest, math.sqrt(scale)))
         self._prior[:] = centre, scale, typical, P["firm"], scatter, repeats, 1 / P["cap"], P["tilt"]
         if restart:
             self.factors[:] = self._small_factors(rng, self.rank)

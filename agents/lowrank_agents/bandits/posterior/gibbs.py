@@ -40,19 +40,20 @@ def _solve_transposed(roots: Floats, i: int, vectors: Floats, at: int) -> None:
 
 
 @compiled
-def redraw(rng: Generator, factors: Floats, centres: Floats, roots: Floats, start: int, stop: int) -> None:
+def redraw(rng: Generator, factors: Floats, centres: Floats, roots: Floats, start: int, stop: int, heat: float) -> None:
     """Draw these rows of ``factors`` given the other side: L⁻ᵀ·(centre + z)."""
     for i in range(start, stop):
         for k in range(factors.shape[1]):
-            factors[i, k] = centres[i, k] + rng.standard_normal()
+            factors[i, k] = centres[i, k] + heat * rng.standard_normal()
         _solve_transposed(roots, i, factors, i)
 
 
 @compiled
 def _draw_prior(
-    rng: Generator, factors: Floats, start: int, stop: int, typical: float, firmness: float
-) -> tuple[Floats, Floats]:
-    """One side's prior given its factors: the precision Λ, by Bartlett's decomposition, and Λ·mean."""
+    rng: Generator, factors: Floats, centres: Floats, roots: Floats, start: int, stop: int, typical: float,
+    firmness: float,
+) -> None:  # fmt: skip
+    """Draw one side's prior, its precision Λ by Bartlett's decomposition, and store it for ``condition``."""
     size, rank = stop - start, factors.shape[1]
     mean, scatter = np.zeros(rank), np.zeros((1, rank, rank))
     for i in range(start, stop):
@@ -78,21 +79,20 @@ def _draw_prior(
             linear[k] += root[p, k] * along
             for j in range(k + 1):
                 precision[k, j] += root[p, k] * root[p, j]
-    return precision, linear
-
-
-@compiled
-def _draw_side(
-    rng: Generator, factors: Floats, centres: Floats, roots: Floats, start: int, stop: int, own: Ints,
-    other: Ints, weights: Floats, values: Floats, typical: float, firmness: float,
-) -> None:  # fmt: skip
-    rank = factors.shape[1]
-    precision, linear = _draw_prior(rng, factors, start, stop, typical, firmness)
     for i in range(start, stop):
         for k in range(rank):
             centres[i, k] = linear[k]
             for j in range(k + 1):
                 roots[i, k, j] = precision[k, j]
+
+
+@compiled
+def condition(
+    factors: Floats, centres: Floats, roots: Floats, start: int, stop: int, own: Ints, other: Ints,
+    weights: Floats, values: Floats,
+) -> None:  # fmt: skip
+    """Turn one side's priors, given as Λ·mean in ``centres`` and Λ in ``roots``, into its conditional laws."""
+    rank = factors.shape[1]
     other_start = stop if start == 0 else 0
     for cell in range(len(own)):
         # Unsigned indices spare the test for a negative one in the innermost loop.
@@ -108,7 +108,6 @@ def _draw_side(
             for j in range(k):
                 centres[i, k] -= roots[i, k, j] * centres[i, j]
             centres[i, k] /= roots[i, k, k]
-    redraw(rng, factors, centres, roots, start, stop)
 
 
 @compiled
@@ -155,18 +154,19 @@ def sweep(
     rng: Generator, factors: Floats, centres: Floats, roots: Floats, scalars: Floats, m: int, rows: Ints,
     cols: Ints, counts: Floats, means: Floats, prior: Floats, rows_last: bool, sweeps: int,
 ) -> Floats:  # fmt: skip
-    """Draw both sides, then μ, τ and σ, ``sweeps`` times. Gives each cell's mean less its fit."""
+    """Draw one side, then μ, τ and σ; ``sweeps`` times, sides in turn. Gives each cell's mean less its fit."""
     centre, scale, typical, firmness = prior[0], prior[1], prior[2], prior[3]
     size = len(rows)
     weights, values = np.empty(size), np.empty(size)
-    for _ in range(sweeps):
+    for remaining in range(sweeps - 1, -1, -1):
         for cell in range(size):
             weights[cell] = 1 / (scalars[NOISE] / counts[cell] + scalars[RESIDUAL])
             values[cell] = means[cell] - scalars[OFFSET]
-        for side in range(2):
-            on_rows = (side == 1) == rows_last
-            start, stop, own, other = (0, m, rows, cols) if on_rows else (m, len(factors), cols, rows)
-            _draw_side(rng, factors, centres, roots, start, stop, own, other, weights, values, typical, firmness)
+        on_rows = (remaining % 2 == 0) == rows_last
+        start, stop, own, other = (0, m, rows, cols) if on_rows else (m, len(factors), cols, rows)
+        _draw_prior(rng, factors, centres, roots, start, stop, typical, firmness)
+        condition(factors, centres, roots, start, stop, own, other, weights, values)
+        redraw(rng, factors, centres, roots, start, stop, 1.0)
         precision, pull = 1 / scale, (centre - scalars[OFFSET]) / scale
         for cell in range(size):
             i, j, fit = np.uint64(rows[cell]), np.uint64(m + cols[cell]), 0.0

@@ -17,7 +17,7 @@ from .gibbs import NOISE, OFFSET, RESIDUAL, redraw
 def pick(
     rng: Generator, factors: Floats, centres: Floats, roots: Floats, scalars: Floats, m: int, rows: Ints,
     cols: Ints, counts: Floats, means: Floats, misses: Floats, rows_last: bool, given: Ints, banned: Ints,
-    reach: float, unseen_heat: float, seen_heat: float,
+    reach: float, unseen_heat: float, seen_heat: float, heat: float, other_heat: float,
 ) -> Ints:  # fmt: skip
     """One arm for each item of ``given``: the best of that row or, for -1, of the matrix.
 
@@ -25,6 +25,12 @@ def pick(
     scaled by the ``heat`` of their kind. ``banned`` is sorted, and leaves at least one arm.
     """
     n, rank = len(factors) - m, factors.shape[1]
+    sample, factors = factors, factors.copy()
+    start, stop = (m, m + n) if rows_last else (0, m)
+    redraw(rng, factors, centres, roots, start, stop, 0.0)
+    for i in range(start, stop):
+        for k in range(rank):
+            factors[i, k] += other_heat * (sample[i, k] - factors[i, k])
     noise, residual = scalars[NOISE], scalars[RESIDUAL]
     margin = reach * np.sqrt(residual)
     # The cells of each row as a linked list, and the most that they add to its bound.
@@ -39,10 +45,10 @@ def pick(
     spreads, arms = np.empty(n), np.empty(len(given), np.int64)
     for t in range(len(given)):
         start, stop = (0, m) if given[t] < 0 else (given[t], given[t] + 1)
-        if t and rows_last:
-            redraw(rng, factors, centres, roots, start, stop)
-        elif t:
-            redraw(rng, factors, centres, roots, m, m + n)
+        if rows_last:
+            redraw(rng, factors, centres, roots, start, stop, heat)
+        else:
+            redraw(rng, factors, centres, roots, m, m + n, heat)
         if not (t and rows_last):
             for k in range(rank):
                 low[k], high[k] = np.inf, -np.inf

@@ -1,0 +1,88 @@
+"""ESTR: explore subspace, then refine (Jun et al. 2019), in the form of Kang et al. (2022)."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+from scipy.linalg import blas
+
+from lowrank_envs.support import checks
+from lowrank_envs.support.checks import Floats, Ints
+
+from ...spectral.reward_estimate import RewardEstimate
+from .two_stage import TwoStageAgent
+
+
+class ESTR(TwoStageAgent):
+    """Estimates the singular subspaces U and V, then runs OFUL on the matrices A·Vᵀ + U·Bᵀ.
+
+    These span the rotated basis without its block orthogonal to both subspaces. The index is the ridge
+    estimate plus ``optimism`` standard errors. The subspaces come from the refined estimator, which is more
+    accurate than the original's, and an arm is kept until it has added a quarter to what is known of it.
+    """
+
+    def __init__(
+        self,
+        env: Any = None,
+        *,
+        shape: tuple[int, int] | None = None,
+        rank: int | None = None,
+        noise_std: float | None = None,
+        exploration: float = 4.0,
+        optimism: float = 3.0,
+        seed: int | None = None,
+    ) -> None:
+        super().__init__(env, shape, rank, noise_std, exploration, seed)
+        self.optimism = checks.number(optimism, "optimism")
+        self._require_memory(self.rank or 3)
+        self._left = self._right = self._covariance = np.empty((0, 0))
+        self._means = self._variances = np.empty(0)  # of each arm; variances in units of σ²
+
+    def _require_memory(self, rank: int) -> None:
+        checks.require_memory(24 * (rank * sum(self.shape)) ** 2, "ESTR's covariance matrix")
+
+    def _features(self, arms: Ints) -> tuple[Ints, Floats]:
+        """The places and values of the 2r features of each arm that are not zero."""
+        rows, cols = np.divmod(arms, self.shape[1])
+        rank = self._left.shape[1]
+        places = np.column_stack([rows, self.shape[0] + cols])[:, :, None] * rank + np.arange(rank)
+        return places.reshape(len(arms), -1), np.hstack([self._right[cols], self._left[rows]])
+
+    def _entries(self, weights: Floats) -> Floats:
+        a, b = np.split(weights.reshape(sum(self.shape), -1), [self.shape[0]])
+        return (np.hstack([a, self._left]) @ np.hstack([self._right, b]).T).ravel()
+
+    def _begin(self, estimate: RewardEstimate) -> None:
+        (m, n), cells, rank = self.shape, self._cells, estimate.rank
+        self._require_memory(rank)
+        self._left, self._right, size = estimate.left.copy(), estimate.right.copy(), rank * (m + n)
+        places, values = self._features(cells.arms)
+        starts = np.arange(0, places.size + 1, 2 * rank)
+        design = sparse.csr_array((values.ravel(), places.ravel(), starts), (cells.size, size))
+        ridge = size / (m * n * (1 + np.mean(cells.means**2) / self._sigma**2))
+        information = (design.T @ (design * cells.counts[:, None])).toarray() + ridge * np.eye(size)
+        self._covariance = np.ascontiguousarray(np.linalg.inv(information))
+        self._means = self._entries(self._covariance @ (design.T @ (cells.counts * cells.means)))
+        blocks = self._covariance.reshape(m + n, rank, m + n, rank)
+        own = np.einsum("ikil->ikl", blocks)
+        self._variances = (
+            np.einsum("jk,ikl,jl->ij", self._right, own[:m], self._right)
+            + np.einsum("ik,jkl,il->ij", self._left, own[m:], self._left)
+            + 2 * np.einsum("jk,ikjl,il->ij", self._right, blocks[:m, :, m:], self._left)
+        ).ravel()
+
+    def _adapt(self, arms: Ints, rewards: Floats) -> None:
+        """A Kalman update for each distinct arm."""
+        distinct, group, counts = np.unique(arms, return_inverse=True, return_counts=True)
+        means = np.bincount(group, rewards) / counts
+        for arm, count, mean, places, values in zip(distinct, counts, means, *self._features(distinct), strict=True):
+            gain = values @ self._covariance[places]
+            moves, total = self._entries(gain), gain[places] @ values + 1 / count
+            self._means += moves * ((mean - self._means[arm]) / total)
+            self._variances -= moves**2 / total
+            blas.dger(-1 / total, gain, gain, a=self._covariance.T, overwrite_a=True)
+
+    def _decide(self) -> tuple[int, float]:
+        variances = np.maximum(self._variances, 1e-12)
+        arm = int((self._means + self.optimism * self._sigma * np.sqrt(variances)).argmax())
+        return arm, 0.25 / variances[arm]
