@@ -9,6 +9,7 @@ and each column likewise. The rank grows, one spectral direction of the misses a
 evidence bound does. Like a held-out fit, that bound prices each factor; it needs no split of the data.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -72,8 +73,10 @@ class FactorFitter:
         self.values = (cells.means[self.order] - self.centre) / self.scale
         noise = None if noise_std is None else (noise_std / self.scale) ** 2
         self._model = VarianceModel(self.counts, cells.scatter / self.scale**2, cells.repeats, noise)
-        starts = np.searchsorted(self.rows, np.arange(self.shape[0] + 1))
-        self._pattern = sparse.csr_array((self.values, self.cols, starts), self.shape)
+        self._starts = np.searchsorted(self.rows, np.arange(self.shape[0] + 1))
+        self._crowded = 8 * cells.size >= math.prod(
+            self.shape
+        )  # then dense products are faster, and as small
 
     def fit(self, rank: int | None) -> tuple[Fit, Doubt]:
         """The best fit of at most that rank. τ is 0 unless the data insist."""
@@ -81,24 +84,32 @@ class FactorFitter:
         variances = self._model.best(misses, residual=True)
         left, right = (Side(np.zeros((size, 0)), np.zeros((size, 0, 0))) for size in self.shape)
         best = latest = Fit(0.0, left, right, variances, misses, variances.log_likelihood)
-        while latest.rank < min(*self.shape, rank or LARGEST_CHOSEN_RANK, best.rank + 2):
+        idle = 0  # factors in a row that did not earn their place
+        while latest.rank < min(*self.shape, rank or LARGEST_CHOSEN_RANK) and idle < 2:
             latest = self._improve(self._extend(latest), tolerance=0.2)
-            # A factor that the user vouches for is kept unless it does real harm; others must earn their place.
-            price = (3 + latest.rank) * (-1 if rank and latest.rank <= LARGEST_CHOSEN_RANK else 1)
-            if latest.evidence > best.evidence + (latest.rank - best.rank) * price:
+            gain = (latest.evidence - best.evidence) / (latest.rank - best.rank)
+            earned = gain > (3 + latest.rank) * self._model.dispersion(best.misses, best.variances)
+            idle = 0 if earned or (rank and gain > 1) else idle + 1
+            if earned or (rank and gain > -3 - latest.rank):  # with a rank given, doing no harm is enough
                 best = latest
         residual = self._model.doubt(best.misses).probability > 0.97
         best = self._improve(best, tolerance=0.005, residual=residual)
         return best, self._model.doubt(best.misses)
 
     def _matrix(self, data: Floats) -> Any:
-        return sparse.csr_array((data, self._pattern.indices, self._pattern.indptr), self.shape)
+        matrix = sparse.csr_array((data, self.cols, self._starts), self.shape)
+        return matrix.toarray() if self._crowded else matrix
+
+    def _at_cells(self, left: Floats, right: Floats) -> Floats:
+        if self._crowded:
+            return (left @ right.T)[self.rows, self.cols]
+        return factors.entries(left, right, self.rows, self.cols)
 
     def _weights(self, variances: Variances) -> Floats:
         return 1 / (variances.noise / self.counts + variances.residual)
 
     def _errors(self, offset: float, left: Side, right: Side) -> Floats:
-        return self.values - offset - factors.entries(left.mean, right.mean, self.rows, self.cols)
+        return self.values - offset - self._at_cells(left.mean, right.mean)
 
     def _extend(self, fit: Fit) -> Fit:
         """Add the leading direction of the weighted misses, with busy rows and columns scaled down."""
@@ -130,7 +141,7 @@ class FactorFitter:
             left, offset, left_cost = _update(left, right, plain, valued)
             right, offset, right_cost = _update(right, left, plain.T, valued.T)
             misses = self._errors(offset, left, right) ** 2
-            misses += factors.entries(*variance_factors(left, right), self.rows, self.cols)
+            misses += self._at_cells(*variance_factors(left, right))
             variances = self._model.best(misses, residual)
             before, evidence = evidence, variances.log_likelihood - left_cost - right_cost
             if evidence - before < tolerance * max(1, sum(self.shape) / 100):
@@ -165,9 +176,9 @@ def _update(own: Side, other: Side, weights: Any, valued: Any) -> tuple[Side, fl
     cov = np.linalg.inv(information)
     pull, linear = sums[:, len(i) :], valued @ other.mean + precision @ centre
     free, slope = np.einsum("ikl,il->ik", cov, linear), np.einsum("ikl,il->ik", cov, pull)
-    total = weights.data.sum()
+    total = weights.sum()
     curvature = max(total - np.vdot(pull, slope), 1e-10 * total) + _OFFSET_PRECISION
-    offset = float((valued.data.sum() - np.vdot(pull, free)) / curvature)
+    offset = float((valued.sum() - np.vdot(pull, free)) / curvature)
     mean = free - offset * slope
     scatter = (mean - centre).T @ (mean - centre) + cov.sum(axis=0)
     volume = np.linalg.slogdet(information)[1].sum() - size * np.linalg.slogdet(precision)[1]

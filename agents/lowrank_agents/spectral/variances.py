@@ -52,7 +52,7 @@ class VarianceModel:
         """Weigh an exactly low-rank matrix against one with a residual."""
         ratios = np.exp(np.arange(_COARSE[0], _COARSE[-1], 0.05))
         likelihood, noise = self._profile(np.bincount(self._group, misses), np.append(ratios, 0.0))
-        odds = np.exp(likelihood - likelihood.max())
+        odds = np.exp((likelihood - likelihood.max()) / self.dispersion(misses, self.best(misses, True)))
         weights = odds[:-1] * _PRIOR_ODDS * 0.05 * ratios / (1 + ratios) ** 2
         if not weights.any():
             return Doubt(0.0, 0.0)
@@ -60,6 +60,15 @@ class VarianceModel:
         mean = np.average(residuals, weights=weights)
         deviation = np.sqrt(np.average((residuals - mean) ** 2, weights=weights))
         return Doubt(float(weights.sum() / (weights.sum() + odds[-1])), float(mean + 1.5 * deviation))
+
+    def dispersion(self, misses: Floats, variances: Variances) -> float:
+        """The factor by which heavy-tailed noise, such as rare clicks, inflates a gain in likelihood.
+
+        It is half the excess kurtosis of the misses, plus one; repeats average heavy tails away.
+        """
+        squares = misses / (variances.noise / self._counts + variances.residual)[self._group]
+        kurtosis = np.mean(squares**2) / np.mean(squares) ** 2 if squares.any() else 3.0
+        return float(1 + max(0.0, kurtosis - 3) / 2 / np.average(self._counts, weights=self._sizes))
 
     def _profile(self, sums: Floats, ratios: Floats) -> tuple[Floats, Floats]:
         """For each τ²/σ², the log-likelihood and the σ² that attains it."""
