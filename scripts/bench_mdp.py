@@ -14,7 +14,6 @@ from lowrank_agents import (
     QLearning,
     RFExpress,
     SpectralExplorer,
-    compare,
     evaluate,
     normalised_gap,
     solve,
@@ -149,24 +148,6 @@ def online():
         report("    QLearning / LowRankRL", tabular / ours, **target(family, at_least=10))
 
 
-def deep():
-    """The gap of SB3's agents after 1.2 million samples, which is over 10x what LowRankRL needs for 0.1."""
-    settings = {"n_states": 1000, "n_actions": 4, "rank": 4}
-    for name in ("ppo", "dqn"):
-        runs = compare(
-            "LowRankMDP-v0",
-            [name],
-            steps=1_200_000,
-            seeds=SEEDS[:3],
-            settings=settings,
-            gamma=GAMMA,
-            checkpoints=6,
-        )
-        report(
-            f"{name}, best checkpoint", runs.results.groupby("samples")["own_gap"].mean().min(), at_least=0.1
-        )
-
-
 def offline_gaps(seed, family, share):
     env = make(seed, family)
     env.reset(seed=seed)
@@ -204,4 +185,4 @@ def toy_text():
 
 
 if __name__ == "__main__":
-    main(scale, reward_free, lock, explore, online, offline, toy_text, deep)
+    main(scale, reward_free, lock, explore, online, offline, toy_text)

@@ -41,7 +41,7 @@ def synthetic():
 
 
 def log_losses(seed, states, next_states, size, n):
-    """The default's loss, and that of counts smoothed toward the marginal, tuned on the test pairs themselves."""
+    """The default's loss, and that of counts smoothed toward the marginal, tuned on the test pairs."""
     train, test = np.split(np.random.default_rng(seed).permutation(len(states)), [n])
     estimate = estimate_transitions(states[train], next_states[train], size)
     pairs, weights = np.unique(states[test] * size + next_states[test], return_counts=True)

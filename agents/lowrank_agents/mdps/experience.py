@@ -91,13 +91,13 @@ class Experience:
         return np.where(self.terminal[:, None], 0.0, np.clip(1 - ending, 0, 1))
 
     def starts(self) -> Floats:
-        """The law of an episode's first state: states are left more often than entered where episodes start."""
+        """The law of an episode's first state: such states are left more often than they are entered."""
         surplus = np.maximum(self.visits.sum(axis=1) - self.arrivals, 0) + 1e-9
         return surplus / surplus.sum()
 
 
 def _shrunk(sums: np.ndarray, squares: np.ndarray, visits: Ints) -> tuple[Floats, Floats]:
-    """Empirical Bayes: a pair's mean is drawn to its state's, and that to the overall mean, as noise warrants."""
+    """Empirical Bayes: noise draws a pair's mean to its state's, and that to the overall mean."""
     scatter = (squares - sums**2.0 / np.maximum(visits, 1)).sum()
     noise = max(scatter, 0.0) / max(np.maximum(visits - 1, 0).sum(), 1)
     overall = sums.sum() / max(visits.sum(), 1)

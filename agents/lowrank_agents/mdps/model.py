@@ -104,7 +104,7 @@ class Explorer(ModelAgent):
     needs_rewards = False
 
     def plan(self, rewards: ArrayLike, gamma: float | None = None, *, horizon: int | None = None) -> Plan:
-        """The best plan in the estimated MDP for rewards (S, A) or (S,), as in ``solve``. Takes no samples."""
+        """The best plan in the estimated MDP for rewards (S, A) or (S,), as in ``solve``."""
         return self._solve(rewards, gamma, horizon)
 
 

@@ -108,7 +108,7 @@ class OfflineRL(Planner):
         return agent
 
     def evaluate(self, policy: Plan | ArrayLike, *, horizon: int | None = None) -> Floats:
-        """The estimated values (S,) of a plan, of (S,) actions or of (S, A) probabilities, with no penalty."""
+        """The estimated values, with no penalty, of a plan, of (S,) actions or of (S, A) probabilities."""
         return evaluate(
             self.estimates, self.rewards, policy, self.gamma, horizon=horizon, continuing=self.continuing
         )
@@ -116,8 +116,11 @@ class OfflineRL(Planner):
     def _penalty(self, plain: Plan) -> Floats:
         visits = self._experience.visits
         worth = visits + np.where(visits > 0, [estimate.strength for estimate in self.estimates], 0)
+        worth = np.minimum(
+            worth, visits.sum(axis=0)
+        )  # a prior is worth no more than all its action's samples
         errors = self._errors(self.estimates, plain.values, self.gamma)
-        return self.pessimism * (errors / 2 + self._span(plain) / (10 * (worth + 1)))
+        return self.pessimism * (errors / 2 + 2 * self._span(plain) / (worth + 1) ** 2)
 
     def _request(self) -> Rollout:
         return Rollout(np.full(self.shape, 1 / self.shape[1]), min(max(self.num_timesteps, 1024), CHUNK))

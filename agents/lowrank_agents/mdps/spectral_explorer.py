@@ -1,4 +1,4 @@
-"""The paper's reward-free algorithm: a trajectory for each action, a spectral estimate of each, then a plan."""
+"""The paper's reward-free algorithm: a trajectory for each action, an estimate of each, then a plan."""
 
 from collections.abc import Callable
 from typing import Any, Self
@@ -50,7 +50,7 @@ class SpectralExplorer(Explorer):
         return super()._run(budget, progress_bar, finished)
 
     def _turn(self) -> tuple[int, int, int]:
-        """The first action that lacks its share of the round: it, the samples that it has, and those it lacks."""
+        """The first action that lacks its share of the round, with the samples that it has and lacks."""
         n_actions, taken = self.shape[1], self._experience.visits.sum(axis=0)
         end = self._round_end if self._round_end > self.num_timesteps else self._next_round()
         lacking = (end + np.arange(n_actions)[::-1]) // n_actions - taken

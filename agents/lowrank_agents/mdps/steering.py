@@ -1,7 +1,7 @@
 """The loop of an adaptive agent: plan with a bonus for what is little known, follow that plan, and repeat.
 
 Batches grow with the samples taken, and the kernel is refitted more rarely still, so the time of a run is a
-small multiple of that of its last fit. The agent steers by the current counts, with the last fit as their prior.
+small multiple of that of its last fit. It steers by the current counts, with the last fit as their prior.
 
 A plan that is held for a whole batch may circle on a few pairs long after their bonus is used up, as it does
 where moves are deterministic. So the policy is a softmax, which grows softer while batches waste samples.

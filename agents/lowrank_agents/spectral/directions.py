@@ -45,7 +45,7 @@ def directions(counts: csr_array, width: int) -> tuple[Floats, Floats]:
 
 
 def confirmed_rank(train: csr_array, held: csr_array) -> tuple[int, Floats, Floats]:
-    """The number of directions of ``train`` along which ``held`` is clearly positive, and some more of them."""
+    """How many directions of ``train`` have ``held`` clearly positive along them; those, and a few more."""
     most = min(MAX_RANK, train.shape[0])
     width = min(8, most)
     while True:

@@ -20,7 +20,7 @@ from lowrank_envs.support.jit import compiled
 
 _SWEEPS, _MOST_SWEEPS = 25, 200
 _SETTLED = 1e-3
-_TINY = 1e-300
+_TINY, _MOST_BETA = 1e-300, 1e12
 # What is kept for each row or column and component: the shares' sum and variance, the echo, the mean share.
 _SUM, _DOUBT, _ECHO, _MEAN = range(4)
 
@@ -70,10 +70,11 @@ def start(counts: csr_array, features: Floats) -> Latent:
     rows /= rows.sum(axis=1, keepdims=True)
     cols = counts.T @ rows**2
     cols = cols / cols.sum(axis=0) + 1e-3 / len(cols)
-    return Latent(rows, cols / cols.sum(axis=0), np.full(rank, 2 / rank), len(cols) / 2)
+    beta = len(cols) / 2 if rank > 1 else _MOST_BETA  # a lone component is the marginal
+    return Latent(rows, cols / cols.sum(axis=0), np.full(rank, 2 / rank), beta)
 
 
-def fit(counts: csr_array, first: Latent) -> Latent:
+def fit(counts: csr_array, first: Latent, effort: float = 1.0) -> Latent:
     """Improve ``first``. Counts may be fractional; the larger they are, the more sweeps are worth making."""
     (size, rank), base, visits = first.rows.shape, marginal(counts), counts.sum(axis=1)
     require_memory(
@@ -85,7 +86,7 @@ def fit(counts: csr_array, first: Latent) -> Latent:
     state = counts.indptr.astype(int), counts.indices.astype(int), counts.data, shares, by_row, by_col
     _assign(*state, np.ascontiguousarray(first.rows), np.ascontiguousarray(first.cols))
     alpha, beta, seen = first.alpha, first.beta, visits[visits > 0]
-    for sweep in range(min(int(_SWEEPS * np.sqrt(max(1, seen.sum() / counts.nnz))), _MOST_SWEEPS)):
+    for sweep in range(int(effort * min(_SWEEPS * np.sqrt(max(1, seen.sum() / counts.nnz)), _MOST_SWEEPS))):
         totals = by_col[:, _SUM].sum(axis=0).clip(0)
         others = np.maximum(totals - 1, 0) + beta
         _echo(by_row, alpha, np.ones(size))
@@ -93,7 +94,7 @@ def fit(counts: csr_array, first: Latent) -> Latent:
         moved, from_alpha, from_beta = _sweep(*state, alpha, beta * base, 1 / others)
         # Each prior is scaled by the samples that it explained over those that it was expected to.
         alpha = np.clip(from_alpha / (seen / (np.maximum(seen - 1, 0) + alpha.sum())).sum(), 1e-4, 1e3)
-        beta = float(np.clip(from_beta / (totals / others).sum(), 1e-2, 1e9))
+        beta = float(np.clip(from_beta / (totals / others).sum(), 1e-2, _MOST_BETA))
         if sweep > 3 and moved < _SETTLED * np.sqrt(counts.nnz * seen.sum()):
             break
     rows, cols = by_row[:, _SUM].clip(0) + alpha, by_col[:, _SUM].clip(0) + beta * base[:, None]
@@ -143,6 +144,10 @@ def _sweep(
     weights, evidence, from_alpha = np.zeros(rank), np.zeros(rank), np.zeros(rank)
     moved = from_beta = 0.0
     for i in range(len(starts) - 1):
+        # Read the row's columns once in a tight loop, where the waits for memory overlap.
+        for entry in range(starts[i], starts[i + 1]):
+            j = targets[entry]
+            moved += 0.0 * (by_col[j, _SUM, 0] + by_col[j, _ECHO, 0] + by_col[j, _MEAN, rank - 1] + base[j])
         for entry in range(starts[i], starts[i + 1]):
             j, count = targets[entry], counts[entry]
             prior, total, of_prior = base[j], 0.0, 0.0

@@ -95,7 +95,8 @@ def _search(loss: Callable[[int], float], guess: int, most: int) -> int:
 
 def _refit(counts: csr_array, fit: _Fit) -> Latent:
     exact = fit.shrinkage.strength == np.inf
-    return latent.fit(counts if exact else fit.shrinkage.draws(counts, fit.prior.at(counts)), fit.prior)
+    evidence = counts if exact else fit.shrinkage.draws(counts, fit.prior.at(counts))
+    return latent.fit(evidence, fit.prior, effort=0.3 if counts.nnz > _PLENTY else 1.0)
 
 
 def _project(counts: csr_array, right: Floats) -> tuple[Floats, Floats, Floats]:

@@ -2,9 +2,9 @@
 
     Pᵢⱼ = (Cᵢⱼ − d·[Cᵢⱼ > 0] + (k + d·Dᵢ)·((1 − ε)·Qᵢⱼ + ε·[i = j])) / (Nᵢ + k)
 
-Row i has Nᵢ samples in Dᵢ distinct entries. The strength k is infinite when the prior is exact and near zero when
-rows are deterministic; the discount d trusts scattered rows less than peaked ones; ε is a chance of staying put,
-which no low rank can hold. As Nᵢ grows with k finite, the row tends to its own frequencies.
+Row i has Nᵢ samples in Dᵢ distinct entries. The strength k is infinite when the prior is exact and near zero
+when rows are deterministic; the discount d trusts scattered rows less than peaked ones; ε is a chance of
+staying put, which no low rank can hold. As Nᵢ grows with k finite, the row tends to its own frequencies.
 """
 
 from typing import NamedTuple
@@ -40,7 +40,7 @@ class Shrinkage(NamedTuple):
         return csr_array(own + diags_array(self.stay * weights)), (1 - self.stay) * weights
 
     def draws(self, counts: csr_array, prior: Floats) -> csr_array:
-        """How many of each entry's samples came from Q, not from the row repeating itself: Q's own evidence."""
+        """How many of each entry's samples came from Q, not from the row repeating itself."""
         rows, drawn = entry_rows(counts), counts.copy()
         low_rank = (1 - self.stay) * prior
         prior = low_rank + self.stay * (rows == counts.indices)

@@ -30,7 +30,7 @@ class TransitionEstimate:
         counts: the transitions seen, as a CSR matrix.
         labels: the label of each state, if states were given as labels.
         left, singular_values, right: the leading singular triplets of ``frequencies()``, as (S, r), (r,) and
-            (S, r). Rows of ``left`` are features of a state as an origin, and rows of ``right`` as a destination.
+            (S, r). Their rows are features of each state: ``left`` as an origin, ``right`` as a destination.
     """
 
     rank: int
@@ -132,7 +132,7 @@ class TransitionEstimate:
     def mixing_time(self, epsilon: float = 0.25) -> int:
         """The fewest steps that bring every start within ``epsilon`` of ν in total variation.
 
-        A ValueError says so if the chain never mixes. Past 1,000 states, only some extreme starts are followed.
+        A ValueError says so if the chain never mixes. Past 1,000 states, only extreme starts are followed.
         """
         epsilon = checks.number(epsilon, "epsilon", 0, 1, strict=True)
         long_run.require_aperiodic(self.counts, long_run.closed_class(self.counts, self.operator))

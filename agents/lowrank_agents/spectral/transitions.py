@@ -1,8 +1,8 @@
 """Estimates of a transition matrix P from pairs of states or from trajectories.
 
-``"spectral"`` is the paper's Model II: M̂ is the best rank-r approximation of the frequencies of the pairs, and
-row i of P̂ is the positive part of row i of M̂, normalised. ``"refined"`` is the default, and ``"counts"`` the
-rows' own frequencies. The paper's and the counts' rows are uniform where nothing is left.
+``"spectral"`` is the paper's Model II: M̂ is the best rank-r approximation of the frequencies of the pairs,
+and row i of P̂ is the positive part of row i of M̂, normalised. ``"refined"`` is the default, and ``"counts"``
+the rows' own frequencies. The paper's and the counts' rows are uniform where nothing is left.
 """
 
 import math
@@ -56,8 +56,8 @@ def estimate_chain(
     """P̂ from a trajectory, or from several: a list of them, or the rows of an array. The paper's Model II(b).
 
     Args:
-        splits: average the estimates of τ interleaved subsets of the transitions. ``"auto"`` takes the paper's
-            τ = 2·t_mix·log(T/ν_min) from a pooled estimate, but leaves each subset S·log S samples.
+        splits: average the estimates of τ interleaved subsets of the transitions. ``"auto"`` takes the
+            paper's τ = 2·t_mix·log(T/ν_min) from a pooled estimate, but leaves each subset S·log S samples.
         lag: estimate the law of the state that many steps later.
     """
     lag = checks.whole(lag, "lag", 1)
