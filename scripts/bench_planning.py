@@ -1,7 +1,6 @@
 """The planner beside QuantEcon's DiscreteDP (pip install quantecon), and at a million states."""
 
 import resource
-import sys
 import time
 
 import numpy as np
@@ -9,11 +8,6 @@ import numpy as np
 from harness import FRESH, best_time, main, report
 from lowrank_agents import estimate_transitions, solve
 from lowrank_envs import GenerativeAccess, LowRankMDP
-
-
-def peak_memory() -> float:
-    """The most that this process has held, in GB."""
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
 
 
 def peer() -> None:
@@ -45,7 +39,7 @@ def million() -> None:
     start = time.perf_counter()
     solve((env.kernel.left, env.kernel.right), env.rewards, 0.99)
     report("seconds", time.perf_counter() - start, at_most=10)
-    report("peak memory, GB", peak_memory(), at_most=2)
+    report("peak memory, GB", resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6, at_most=2)
 
 
 def estimated() -> None:

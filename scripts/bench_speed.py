@@ -8,15 +8,15 @@ import importlib.util
 import os
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+import bench_mdp
+import bench_transitions
 import lowrank_agents as agents
-from bench_planning import peak_memory
 from bench_speed_features import command_line, features, stepping
 from harness import FRESH, best_time, main, report
 from lowrank_envs import ForwardAccess
@@ -50,15 +50,6 @@ def beside(name: str, ours: float, peer: str, theirs: float | None, target: floa
     report(f"{name}, a second", ours)
     if theirs is not None:
         report(f"  times {peer} ({theirs:,.0f} a second)", ours / theirs, at_least=target)
-
-
-def reward_free() -> None:
-    """50,000 states, 4 actions, rank 4, 10 million samples, then a plan. Run first, for its peak memory."""
-    start = time.perf_counter()
-    env = ForwardAccess(gym.make(IDS[2], n_states=50_000, instance_seed=FRESH))
-    agents.SpectralExplorer(env, rank=4, seed=FRESH).learn(10**7).plan(env.unwrapped.rewards, gamma=0.9)
-    report("seconds", time.perf_counter() - start, at_most=45)
-    report("peak memory, GB", peak_memory(), at_most=2)
 
 
 def steps() -> None:
@@ -113,22 +104,9 @@ def decisions() -> None:
 
 
 def chain() -> None:
-    """estimate_chain, spectral, on 10 million steps of 2,000 states."""
-    env = ForwardAccess(gym.make(IDS[2], n_states=2000, instance_seed=FRESH))
-    path, theirs = env.rollout(np.zeros(2000, int), 10**7).states, None
+    """estimate_chain beside deeptime, on 10 million steps of 2,000 states."""
     if installed("deeptime"):
-        from deeptime.markov import TransitionCountEstimator
-        from deeptime.markov.msm import MaximumLikelihoodMSM
-
-        def peer() -> None:
-            counts = TransitionCountEstimator(1, "sliding", n_states=2000).fit_fetch(path)
-            MaximumLikelihoodMSM(reversible=False).fit_fetch(counts)
-
-        theirs = len(path) / best_time(peer)
-    ours = len(path) / best_time(
-        lambda: agents.estimate_chain(path, n_states=2000, rank=4, method="spectral")
-    )
-    beside("steps", ours, "deeptime's counting and estimation", theirs, 2)
+        bench_transitions.speed()
 
 
 def neural() -> None:
@@ -157,4 +135,4 @@ if __name__ == "__main__":
         os.sched_setaffinity(0, {max(os.sched_getaffinity(0))})
     os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
     with threadpool_limits(1):
-        main(reward_free, steps, lanes, rollout, decisions, chain, neural, startup, features)
+        main(bench_mdp.scale, steps, lanes, rollout, decisions, chain, neural, startup, features)

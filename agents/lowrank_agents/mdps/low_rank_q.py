@@ -24,8 +24,8 @@ _FIRST_ANCHORS = 6
 class LowRankQ(MDPAgent):
     """Learns the optimal Q matrix under ``GenerativeAccess``, with no model of the pairs that it skips.
 
-    Each epoch doubles the samples, on anchors chosen by leverage and one more at random. Once the anchors
-    would be half of the states or of the actions, it samples every entry and completes nothing.
+    Each epoch doubles the samples, on anchors chosen by leverage, one at random and two greedy actions. Once
+    the anchors would be half of the states or of the actions, it samples every entry and completes nothing.
 
     Args:
         gamma: the discount.
@@ -195,10 +195,7 @@ def _complete(
     design = right[cols] * np.sqrt(by_col[cols])[:, None]
     ridge = variance * by_row.sum() / np.maximum(strengths**2, 1e-300)
     weights = down @ design @ np.linalg.pinv(design.T @ design + np.diag(ridge), 1e-12, hermitian=True)
-    completed = offset + weights @ right.T
-    # An anchor column has far more samples than went into its place in the basis: refit it to them.
-    completed[:, cols] += weights @ np.linalg.lstsq(weights, q[:, cols] - completed[:, cols], rcond=1e-9)[0]
-    return completed, left, right
+    return offset + weights @ right.T, left, right
 
 
 def _basis(lines: Floats, variance: float, most: int | None, least: int) -> tuple[Floats, Floats]:
