@@ -1,4 +1,4 @@
-"""Stable-Baselines3 on the instances of bench_mdp.py, stopped at ten times LowRankRL's budget for a gap of 0.1."""
+"""Stable-Baselines3 on the instances of bench_mdp.py, stopped at ten times the samples of LowRankRL."""
 
 import numpy as np
 import stable_baselines3 as sb3

@@ -72,7 +72,7 @@ def test_a_refused_tell_changes_nothing(kind, tmp_path):
 
 
 class Corridor(gym.Env):
-    """States 5 to 8 and actions -1, 0. Action 0 moves on, and pays 1 for ending; -1 stays and pays nothing."""
+    """States 5 to 8. Action 0 moves on, and pays 1 for ending; action -1 stays and pays nothing."""
 
     observation_space = gym.spaces.Discrete(4, start=5)
     action_space = gym.spaces.Discrete(2, start=-1)

@@ -12,6 +12,7 @@ from lowrank_envs.support.spaces import Spaces
 
 from ..collect import Rollout
 from ..planning import Plan, evaluate
+from ..spectral import backups
 from ..spectral.labels import Labels, encode
 from ..spectral.transitions import refuse_ids
 from .base import CHUNK, discount
@@ -26,8 +27,8 @@ class OfflineRL(Planner):
 
     Args:
         gamma: the discount.
-        pessimism: scales the penalty on each pair, which is half the standard error of its backup, and more
-            where a row rests on a few counts of its own. Zero trusts the estimates.
+        pessimism: scales the penalty on each pair, which is half the standard error of its backup, plus a
+            term in 1/N² for what a few samples may have missed. Zero trusts the estimates.
         rank: of each action's kernel; by default, chosen from the data.
         method: ``"refined"``, ``"spectral"`` (the paper's estimator) or ``"counts"`` (the baseline).
 
@@ -114,13 +115,13 @@ class OfflineRL(Planner):
         )
 
     def _penalty(self, plain: Plan) -> Floats:
-        visits = self._experience.visits
-        worth = visits + np.where(visits > 0, [estimate.strength for estimate in self.estimates], 0)
-        worth = np.minimum(
-            worth, visits.sum(axis=0)
-        )  # a prior is worth no more than all its action's samples
-        errors = self._errors(self.estimates, plain.values, self.gamma)
-        return self.pessimism * (errors / 2 + 2 * self._span(plain) / (worth + 1) ** 2)
+        visits, estimates = self._experience.visits, self.estimates
+        # A thin row may belong to another component, or have outcomes of its own that the log missed.
+        components = np.array([backups.component_span(estimate, plain.values) for estimate in estimates])
+        strengths = np.minimum([estimate.strength for estimate in estimates], visits.sum(axis=0))
+        worth = np.where(visits > 0, visits + strengths, 0)
+        surprise = np.maximum(components / (visits + 1) ** 2, self._span(plain) / (worth + 1) ** 2)
+        return self.pessimism * (self._errors(estimates, plain.values, self.gamma) / 2 + 2 * surprise)
 
     def _request(self) -> Rollout:
         return Rollout(np.full(self.shape, 1 / self.shape[1]), min(max(self.num_timesteps, 1024), CHUNK))
