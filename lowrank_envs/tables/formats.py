@@ -82,15 +82,12 @@ def _workbook(path: Path) -> Source:
 def _text(path: Path) -> str:
     from charset_normalizer import from_bytes
 
-    if path.suffix.lower() == ".gz":
-        data = bytearray()
-        with _decoding("gzip"), gzip.open(path) as file:
-            while chunk := file.read(1 << 24):
-                data += chunk
-                require_memory(_BYTES_PER_CHARACTER * len(data), f"its first {len(data):,} bytes alone")
-    else:
-        require_memory(_BYTES_PER_CHARACTER * path.stat().st_size, "reading it")
-        data = bytearray(path.read_bytes())
+    require_memory(_BYTES_PER_CHARACTER * path.stat().st_size, "reading it")
+    data, zipped = bytearray(), path.suffix.lower() == ".gz"
+    with _decoding("gzip" if zipped else "text"), gzip.open(path) if zipped else path.open("rb") as file:
+        while chunk := file.read(1 << 24):
+            data += chunk
+            require_memory(_BYTES_PER_CHARACTER * len(data), f"its first {len(data):,} bytes alone")
     # Labels are not prose: take the first encoding that fits, however unlikely its text looks.
     fits = from_bytes(data, cp_isolation=ENCODINGS, threshold=float("inf"), preemptive_behaviour=False)
     text = min(fits, key=lambda fit: ENCODINGS.index(fit.encoding), default=None)

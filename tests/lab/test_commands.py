@@ -66,7 +66,8 @@ def test_noise_is_not_ranked(lowrank, tmp_path):
 
 
 def test_the_real_click_log_has_almost_no_signal(lowrank, real_data):
-    assert "almost no signal" in lowrank(f"suggest {real_data / 'click_log.csv'}")[1]
+    for command in ("estimate", "suggest"):
+        assert "almost no signal" in lowrank(f"{command} {real_data / 'click_log.csv'}")[1]
 
 
 @pytest.mark.parametrize(("option", "first"), [("", ("=SUM(A1)", "c11")), ("--minimise", ("p", "c0"))])
@@ -191,4 +192,4 @@ def test_each_claim_measures_what_its_sweeps_predict():
         measured = measure(0, **small)
         assert all(0 <= measured[name] < np.inf for name in sweep.predicted)
         if measure is claims.value_gaps:
-            assert 0 < measured["worst tying reward"] <= measured["ℓ₁ bound"]
+            assert 0 < measured["worst reward tried"] <= measured["ℓ₁ bound"]

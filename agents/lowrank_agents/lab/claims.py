@@ -24,7 +24,9 @@ METHOD = (
     f"Bandits: the homogeneous family, square, of rank 2, with uniform noise of deviation {NOISE} and a "
     f"planted gap. SME-AE has C = {C_IDENTIFY} with δ = {DELTA}, and C = {C_REGRET} with δ = 1/T². "
     "Chains: P[i, j] = (1 + cos(θᵢ − φⱼ)/2)/S, of rank 3, with evenly spaced angles in random order; "
-    "a trajectory is split into τ = 2·log(T·S) subsets."
+    "a trajectory is split into τ = 2·log(T·S) subsets. "
+    f"Reward-free: the rewards tried are {RANDOM_REWARDS} random ones, and 3·A under which "
+    "all actions tie in the estimated MDP."
 )
 Measured = dict[str, float]
 
@@ -100,7 +102,7 @@ def _committed_regret(agent: Any, env: Any, horizon: int) -> float:
     return truth.regret + (horizon - truth.n_samples) * (truth.best_mean - truth.means[agent.best_entry])
 
 
-def stopping_time(seed: int, size: int = 40, closeness: float = 32 / 3) -> Measured:
+def stopping_time(seed: int, size: int = 30, closeness: float = 32 / 3) -> Measured:
     env = _bandit(seed, size, gap=1 / closeness)
     agent = lr.SMEAE(env, rank=2, delta=DELTA, constant=C_IDENTIFY, seed=seed).identify()
     return {
@@ -135,19 +137,13 @@ def value_gaps(
     guess = np.array([estimate.to_dense() for estimate in explorer.learn(samples).estimates])
     truth = env.unwrapped.kernel.to_dense()
 
-    def worst(tables: Any) -> float:
-        return max(lr.value_gap(truth, R, explorer.plan(R, gamma=gamma), gamma, worst=True) for R in tables)
-
     # Under R = V − γ·P̂V all actions tie in the estimate; a tiny bonus then picks the one that is truly worst.
     values = 1.0 * (env.unwrapped.kernel.right.reshape(-1, size) > 1 / size)
     ties = [((v - gamma * guess @ v + 1e-3 * (guess - truth) @ v).T + 1) / 2 for v in values]
-    return {
-        "ℓ₁ bound": 2 * gamma * horizon**2 * np.abs(guess - truth).sum(axis=2).max(),
-        "worst tying reward": worst(ties),
-        "worst random reward": worst(
-            stream(seed, Purpose.EVALUATION).random((RANDOM_REWARDS, size, actions))
-        ),
-    }
+    tables = [*ties, *stream(seed, Purpose.EVALUATION).random((RANDOM_REWARDS, size))]
+    gaps = [lr.value_gap(truth, R, explorer.plan(R, gamma=gamma), gamma, worst=True) for R in tables]
+    bound = 2 * gamma * horizon**2 * np.abs(guess - truth).sum(axis=2).max()
+    return {"ℓ₁ bound": bound, "worst reward tried": max(gaps)}
 
 
 class Sweep(NamedTuple):
@@ -170,7 +166,7 @@ def _same(exponent: float, *names: str) -> dict[str, float]:
 _ROOT = _same(-0.5, "row, ℓ₁", "subspace", "entry")
 _IN_STATES = {"row, ℓ₁": 0.5, "subspace": 0.0, "entry": -0.5}
 _STOP = "samples", "samples ÷ log³"
-_GAPS = "ℓ₁ bound", "worst tying reward", "worst random reward"
+_GAPS = "ℓ₁ bound", "worst reward tried"
 _I, _IIA, _IIB = "Largest error, Model I", "Largest error, Model II(a)", "Largest error, Model II(b)"
 _ETC, _TIME = "Explore-then-commit", "SME-AE, stopping time"
 _REGRET, _WORST, _FREE = "SME-AE, then commit", "SME-AE, worst case over gaps", "Reward-free value gap"

@@ -84,7 +84,12 @@ def compare(
             terminal.say(
                 *notes, *([f"Resuming: {len(records)} of {len(runs)} runs are done."] * bool(records))
             )
-        _run_missing(runs, records, folder, jobs, scheduler, progress)
+        try:
+            _run_missing(runs, records, folder, jobs, scheduler, progress)
+        except KeyboardInterrupt:
+            if folder and progress:
+                terminal.say(f"{len(folder.finished)} runs are saved; the same command resumes.", error=True)
+            raise
         comparison = Comparison(runs, records, notes, folder.path if folder else None)
         if folder:
             folder.write_manifest()

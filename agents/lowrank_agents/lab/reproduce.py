@@ -92,7 +92,9 @@ def reproduce(parts: Mapping[str, Sequence[Sweep]], out: Path, seeds: int, jobs:
         Table(["Claim", "Quantity", "In", "Predicted", "Measured", "Verdict"], rows, labels=3),
     ]
     if wrong := [outcome["wrong"] for outcome in measured.values() if "wrong" in outcome]:
-        blocks.append(f"SME-AE named a wrong entry in {sum(wrong):.0f} of {len(wrong)} runs.")
+        blocks.append(
+            f"SME-AE named a wrong entry in {sum(wrong):.0f} of its {len(wrong)} runs at a fixed δ."
+        )
     write_csv(out / "claims.csv", ["claim", "quantity", "variable", "at", "seed", "value"], lines)
     with atomic_write(out / "claims.md") as file:
         file.write(terminal.markdown(["# The paper's claims, measured", *blocks]).encode())

@@ -49,7 +49,13 @@ ROSTER = {
     "counts-rl": Entry("LowRankRL", MDP, (), "counts"),
     "q-learning": Entry("QLearning", MDP),
 }
-SB3: dict[str, dict[str, Any]] = {"ppo": {}, "a2c": {}, "dqn": {}}
+SB3: dict[str, dict[str, Any]] = {
+    "ppo": {"learning_rate": 0.003, "n_steps": 256},
+    "a2c": {},
+    "dqn": {"learning_rate": 0.001, "exploration_final_eps": 0.01},
+}
+"""The best of a few settings on bandits, where they at least halve the regret of the library's defaults."""
+
 NAMES = (*ROSTER, *SB3)
 
 
@@ -150,7 +156,7 @@ def _known(name: str) -> str:
 def _imported(name: str) -> type:
     module, _, attribute = name.partition(":")
     if str(Path.cwd()) not in sys.path:  # a console script does not search the current folder
-        sys.path.append(str(Path.cwd()))
+        sys.path.insert(0, str(Path.cwd()))
     try:
         target = getattr(importlib.import_module(module), attribute)
     except Exception as error:

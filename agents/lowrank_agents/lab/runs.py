@@ -73,7 +73,7 @@ class Problem:
         }
 
     def task(self, seed: int) -> Task:
-        settings = self.settings | ({"instance_seed": seed} if self.fresh_instances else {})
+        settings: dict[str, Any] = self.settings | ({"instance_seed": seed} if self.fresh_instances else {})
         env = gym.make(self.spec, **settings)
         env.reset(seed=seed)
         return task_of(env, seed, self.gamma)
