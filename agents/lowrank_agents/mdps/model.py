@@ -90,12 +90,10 @@ class ModelAgent(MDPAgent):
         )
         return np.sqrt(self._experience.rewards()[1] ** 2 + gamma**2 * (going * future**2 + ending))
 
-    def _span(self, plan: Plan) -> float:
+    def _span(self, q_values: Floats) -> float:
         """How far apart the values of the pairs tried lie: what one surprise could gain or lose."""
-        tried = np.append(
-            plan.q_values[self._experience.visits > 0], [0.0] * bool(self._experience.ended_in.any())
-        )
-        return float(np.ptp(tried))
+        ending = [0.0] if self._experience.ended_in.any() else []
+        return float(np.ptp(np.append(q_values[self._experience.visits > 0], ending)))
 
 
 class Explorer(ModelAgent):
@@ -134,18 +132,13 @@ class Planner(ModelAgent):
         return self._plan
 
     def _careful_plan(self, horizon: int | None) -> Plan:
-        plain, tried = self._solve(self.rewards, self.gamma, horizon), self._experience.visits > 0
-        if horizon is not None:
-            plain = Plan(plain.policy[0], plain.values[0], plain.q_values[0])
-        rewards = self.rewards - self._penalty(plain) * ~self._experience.terminal[:, None]
-        # Nothing that is tried can be worth less than this, so an action that pays it is never the best.
-        steps = horizon or 1 / (1 - self.gamma)
-        ruin = np.ptp(np.append(rewards, 0.0)) * steps + 1e-6
-        return self._solve(rewards - ruin * (~tried & tried.any(axis=1, keepdims=True)), self.gamma, horizon)
+        return self._tried_plan(self.rewards, horizon)
 
-    def _penalty(self, plain: Plan) -> Any:
-        """What to take off each reward, given the plan that trusts the estimates."""
-        return 0.0
+    def _tried_plan(self, rewards: Floats, horizon: int | None) -> Plan:
+        # No two policies are further apart than this, so an action that costs it is never the best.
+        ruin = np.ptp(np.append(rewards, 0.0)) * (horizon or 1 / (1 - self.gamma)) + 1e-6
+        tried = self._experience.visits > 0
+        return self._solve(rewards - ruin * (~tried & tried.any(axis=1, keepdims=True)), self.gamma, horizon)
 
     def _absorb(self, samples: Transitions) -> None:
         super()._absorb(samples)

@@ -114,14 +114,19 @@ class OfflineRL(Planner):
             self.estimates, self.rewards, policy, self.gamma, horizon=horizon, continuing=self.continuing
         )
 
-    def _penalty(self, plain: Plan) -> Floats:
-        visits, estimates = self._experience.visits, self.estimates
+    def _careful_plan(self, horizon: int | None) -> Plan:
+        plain = super()._careful_plan(horizon).q_values
+        penalty = self._penalty(plain if horizon is None else plain[0]) * ~self._experience.terminal[:, None]
+        return self._tried_plan(self.rewards - penalty, horizon)
+
+    def _penalty(self, q_values: Floats) -> Floats:
+        visits, estimates, values = self._experience.visits, self.estimates, q_values.max(axis=1)
         # A thin row may belong to another component, or have outcomes of its own that the log missed.
-        components = np.array([backups.component_span(estimate, plain.values) for estimate in estimates])
+        components = np.array([backups.component_span(estimate, values) for estimate in estimates])
         strengths = np.minimum([estimate.strength for estimate in estimates], visits.sum(axis=0))
         worth = np.where(visits > 0, visits + strengths, 0)
-        surprise = np.maximum(components / (visits + 1) ** 2, self._span(plain) / (worth + 1) ** 2)
-        return self.pessimism * (self._errors(estimates, plain.values, self.gamma) / 2 + 2 * surprise)
+        surprise = np.maximum(components / (visits + 1) ** 2, self._span(q_values) / (worth + 1) ** 2)
+        return self.pessimism * (self._errors(estimates, values, self.gamma) / 2 + 2 * surprise)
 
     def _request(self) -> Rollout:
         return Rollout(np.full(self.shape, 1 / self.shape[1]), min(max(self.num_timesteps, 1024), CHUNK))

@@ -47,7 +47,7 @@ class LowRankRL(SteeringAgent, Planner):
             self._experience.visits + 1
         )
         # While all values are equal, any scale serves that rounding does not swallow.
-        level, span = np.abs(plan.values).max(), self._span(plan)
+        level, span = np.abs(plan.values).max(), self._span(plan.q_values)
         self._surprise = span if span > 1e-9 * level else float(level) or 1.0
 
     def _steer(self) -> None:
