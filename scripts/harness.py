@@ -1,6 +1,7 @@
 """What the benchmarks share: running seeds in parallel, timing, and printing a figure beside its target."""
 
 import os
+import resource
 import sys
 import time
 from collections.abc import Callable, Iterable
@@ -29,6 +30,11 @@ def best_time(function: Callable[[], Any], repeats: int = 3) -> float:
         function()
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def peak_memory() -> float:
+    """The most that this process has held, in GB."""
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / (1e9 if sys.platform == "darwin" else 1e6)
 
 
 def report(name: str, value: float, *, at_least: float | None = None, at_most: float | None = None) -> None:

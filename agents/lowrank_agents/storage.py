@@ -1,16 +1,18 @@
 """The file format of saved agents: a zip of one JSON header and plain NumPy arrays, with no pickle.
 
-The header holds the format's version, the agent's class, its constructor settings and its state. Loading
-builds a new agent from the settings and fills in the state, so a file never chooses what code runs.
+The header holds the format's version, the agent's class, its constructor settings, its state and a digest.
+Loading builds a new agent from the settings and fills in the state, so a file never chooses what code runs.
 
 State is every attribute, recursively, but those that a class lists in ``transient``. An attribute holds a
 plain value, an array, a random generator, a list or tuple of those, or an object that the constructor makes.
 """
 
+import hashlib
 import json
 import os
 import zipfile
 import zlib
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,46 +47,47 @@ class Saved(NamedTuple):
 
 def write(path: FilePath, agent: Any, settings: dict[str, Any]) -> None:
     arrays: Arrays = {}
-    header = {
-        "format": FORMAT,
-        "version": VERSION,
-        "class": type(agent).__name__,
-        "settings": {name: _encode(value, arrays) for name, value in settings.items()},
-        "state": _encode(agent, arrays),
-    }
-    with (
-        atomic_write(path) as file,
-        zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
-    ):
-        archive.writestr(_HEADER, json.dumps(header))
+    encoded = {name: _encode(value, arrays) for name, value in settings.items()}
+    content = {"class": type(agent).__name__, "settings": encoded, "state": _encode(agent, arrays)}
+    with atomic_write(path) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
         for name, array in arrays.items():
             with archive.open(name, "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)
+        header = {"format": FORMAT, "version": VERSION, "digest": _digest(content, archive), "content": content}
+        archive.writestr(_HEADER, json.dumps(header))
 
 
 def read(path: FilePath) -> Saved:
-    with open(path, "rb") as file:  # noqa: PTH123
+    with Path(path).open("rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
                 require_memory(sum(item.file_size for item in archive.infolist()), "its content")
-                if archive.testzip() is not None:
-                    raise ValueError("a checksum is wrong")
                 header = json.loads(archive.read(_HEADER))
                 if header["format"] != FORMAT:
                     raise ValueError("it is of another format")
                 if header["version"] <= VERSION:
-                    arrays = {
-                        name: np.lib.format.read_array(archive.open(name), allow_pickle=False)
-                        for name in archive.namelist()
-                        if name != _HEADER
-                    }
-                    settings = {key: _decode(v, None, arrays) for key, v in dict(header["settings"]).items()}
-                    return Saved(header["class"], settings, header["state"], arrays)
-        except (*_DAMAGE, MemoryError) as error:
+                    return _unpack(header, archive)
+        except _DAMAGE as error:
             raise ValueError(f"{path} is not a saved agent, or is damaged: {error}") from None
     raise ValueError(
         f"{path} has format version {header['version']}, newer than this release's {VERSION}: upgrade lowrank-rl"
     )
+
+
+def _unpack(header: dict[str, Any], archive: zipfile.ZipFile) -> Saved:
+    content = header["content"]
+    if header["digest"] != _digest(content, archive) or archive.testzip() is not None:
+        raise ValueError("a checksum is wrong")
+    names = set(archive.namelist()) - {_HEADER}
+    arrays = {name: np.lib.format.read_array(archive.open(name), allow_pickle=False) for name in names}
+    settings = {name: _decode(code, None, arrays) for name, code in content["settings"].items()}
+    return Saved(content["class"], settings, content["state"], arrays)
+
+
+def _digest(content: dict[str, Any], archive: zipfile.ZipFile) -> str:
+    """Ties the header to the arrays, so that an edited or repacked file is noticed."""
+    checksums = {item.filename: item.CRC for item in archive.infolist() if item.filename != _HEADER}
+    return hashlib.sha256(json.dumps([content, checksums], sort_keys=True).encode()).hexdigest()
 
 
 def restore(agent: Any, saved: Saved) -> None:

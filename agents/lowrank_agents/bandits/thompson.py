@@ -15,7 +15,7 @@ from lowrank_envs.support.checks import Floats, Ints
 from .base import BanditAgent
 from .posterior import Chain, Summary
 
-Q = dict(rep=8.0, per=50, own=0.5, more=8, nov=0.03, h0=0.6, h1=1.0, thr=0.1, o1=1.0)
+Q = dict(rep=8.0, per=50, own=0.5, more=8, nov=0.03, h0=1.0, h1=1.0, thr=0.1, o1=1.0)
 _WARM_UP = 10  # uniform pulls, which give the priors a centre and a scale
 _NO_ARMS = np.empty(0, np.int64)
 

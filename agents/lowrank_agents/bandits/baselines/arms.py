@@ -8,6 +8,11 @@ from lowrank_envs.support import checks
 from lowrank_envs.support.checks import Floats, Ints
 
 
+def best_supported(counts: Floats, means: Floats) -> int:
+    """Of the arms pulled at least half as often as any, the place of the one with the best mean."""
+    return int(np.where(2 * counts >= counts.max(), means, -np.inf).argmax())
+
+
 class ArmTable:
     """Statistics of all arms or of a random subset. An arm's place in the table is its *slot*.
 

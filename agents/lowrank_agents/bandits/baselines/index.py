@@ -12,7 +12,7 @@ from lowrank_envs.support.checks import Floats, Ints
 
 from ...collect import Collector
 from ..base import CHUNK, BanditAgent
-from .arms import ArmTable
+from .arms import ArmTable, best_supported
 
 
 class IndexAgent(BanditAgent):
@@ -81,19 +81,17 @@ class IndexAgent(BanditAgent):
         return table.arms[slots]
 
     def _best_arm(self) -> int:
-        return self._table.arms[self._most_pulled(slice(None))]
+        return self._table.arms[self._recommended(slice(None))]
 
-    def _most_pulled(self, run: slice) -> int:
-        """Of the arms pulled at least half as often as any, the one with the best mean."""
-        counts = self._table.counts[run]
-        return int(np.where(2 * counts >= counts.max(), self._table.means[run], -np.inf).argmax())
+    def _recommended(self, run: slice) -> int:
+        return best_supported(self._table.counts[run], self._table.means[run])
 
     def _row_policy(self) -> Callable[[Ints], Ints]:
         self._arrange()
         return lambda rows: self._columns(rows, lambda run: int(self._scores(run).argmax()))
 
     def _best_columns(self, rows: Ints) -> Ints:
-        return self._columns(rows, self._most_pulled)
+        return self._columns(rows, self._recommended)
 
     def _columns(self, rows: Ints, pick: Callable[[slice], int]) -> Ints:
         width = self._table.width
@@ -168,5 +166,5 @@ class RandomPlay(Greedy):
     def _visits(self) -> int:
         return 1024
 
-    def _most_pulled(self, run: slice) -> int:
+    def _recommended(self, run: slice) -> int:
         return int(np.where(self._table.counts[run] > 0, self._table.means[run], -np.inf).argmax())

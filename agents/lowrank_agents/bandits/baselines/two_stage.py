@@ -13,6 +13,7 @@ from ...spectral.cells import Cells
 from ...spectral.reward_estimate import RewardEstimate
 from ...spectral.rewards import estimate_cells
 from ..base import CHUNK, BanditAgent
+from .arms import best_supported
 
 
 class TwoStageAgent(BanditAgent):
@@ -68,6 +69,5 @@ class TwoStageAgent(BanditAgent):
         return np.full(count or min(1 + int(pulls), CHUNK), arm)
 
     def _best_arm(self) -> int:
-        """The arm pulled most; between equals, the better mean."""
         cells = self._cells
-        return int(cells.arms[np.lexsort((cells.means, cells.counts))[-1]]) if cells.size else 0
+        return int(cells.arms[best_supported(cells.counts, cells.means)]) if cells.size else 0

@@ -1,0 +1,35 @@
+"""Every agent with a small environment that suits it. Run this file to write the fixtures of a new format."""
+
+from functools import partial
+from pathlib import Path
+
+import gymnasium as gym
+
+import lowrank_agents as agents
+from lowrank_agents import storage
+from lowrank_envs import GenerativeAccess
+
+SAVED = Path(__file__).parent / "contract"
+
+bandit = partial(gym.make, "LowRankBandit-v0", shape=(4, 6))
+contextual = partial(gym.make, "LowRankContextualBandit-v0", shape=(4, 6))
+mdp = partial(gym.make, "LowRankMDP-v0", n_states=8, n_actions=3, rank=2)
+
+BANDIT_AGENTS = ["LowRankThompson", "LowRankLUCB", "SMEAE", "ESTR", "LRB", "EnsembleSampling", "LUCB"]
+INDEX_AGENTS = ["UCB", "MOSS", "Greedy", "ThompsonSampling", "RandomPlay"]
+MDP_AGENTS = ["SpectralExplorer", "OptimisticExplorer", "RFExpress", "LowRankRL", "OfflineRL", "QLearning"]
+
+CASES = {name: (getattr(agents, name), bandit, {}) for name in BANDIT_AGENTS + INDEX_AGENTS}
+CASES |= {name: (getattr(agents, name), mdp, {}) for name in MDP_AGENTS}
+CASES |= {
+    "ExploreThenCommit": (agents.ExploreThenCommit, bandit, {"horizon": 5000}),
+    "SMEAE-published": (agents.SMEAE, bandit, {"constant": 0.0005, "rank": 2}),
+    "LowRankLUCB-certify": (agents.LowRankLUCB, bandit, {"certify": True}),
+    "LowRankThompson-contextual": (agents.LowRankThompson, contextual, {}),
+    "MOSS-contextual": (agents.MOSS, contextual, {"subset": 4, "horizon": 1000}),
+    "LowRankQ": (agents.LowRankQ, lambda: GenerativeAccess(mdp()), {}),
+}
+
+if __name__ == "__main__":
+    for name, (agent, make_env, settings) in CASES.items():
+        agent(make_env(), seed=0, **settings).learn(300).save(SAVED / f"saved_v{storage.VERSION}" / f"{name}.zip")

@@ -1,0 +1,167 @@
+import tracemalloc
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lowrank_agents import estimate_rewards, max_entry_error
+from lowrank_envs import LowRankBandit
+
+METHODS = ["refined", "spectral"]
+
+
+def log_of(means, count, noise=0.1, seed=0):
+    rng = np.random.default_rng(seed)
+    rows, cols = (rng.integers(size, size=count) for size in means.shape)
+    return rows, cols, means[rows, cols] + noise * rng.standard_normal(count)
+
+
+def coverage(estimate, means, scale=1.0):
+    return np.mean(np.abs(estimate.to_dense() - means) <= 1.96 * scale * estimate.stderr(*np.indices(means.shape)))
+
+
+@pytest.mark.parametrize("shape", [(12, 9), (90, 120)])
+def test_spectral_is_the_papers_formula(shape):
+    rows, cols, rewards = log_of(LowRankBandit(shape).means, 20_000)
+    raw = np.zeros(shape)
+    np.add.at(raw, (rows, cols), rewards * raw.size / len(rewards))
+    u, s, vt = np.linalg.svd(raw)
+    estimate = estimate_rewards(rows, cols, rewards, shape, rank=2, method="spectral")
+    np.testing.assert_allclose(estimate.to_dense(), u[:, :2] * s[:2] @ vt[:2], atol=1e-8)
+    np.testing.assert_allclose(estimate.singular_values, s[:2])
+
+
+@pytest.mark.parametrize("family", ["gaussian", "mixture"])
+def test_default_finds_rank_and_noise_and_its_intervals_cover(family):
+    means = LowRankBandit((120, 100), 3, family).means
+    log = log_of(means, 30_000)
+    estimate = estimate_rewards(*log, means.shape)
+    assert (estimate.rank, estimate.residual_std, estimate.has_signal) == (3, 0, True)
+    assert estimate.noise_std == pytest.approx(0.1, rel=0.03)
+    assert 0.93 < coverage(estimate, means) < 0.97
+    assert not 0.93 < coverage(estimate, means, scale=0.8) < 0.97  # a planted error
+    papers = estimate_rewards(*log, means.shape, method="spectral")
+    assert papers.rank == 3
+    assert max_entry_error(papers, means) > 2.5 * max_entry_error(estimate, means)
+    np.testing.assert_allclose(estimate.left * estimate.singular_values @ estimate.right.T, means, atol=0.12)
+
+
+def test_a_matrix_that_is_not_low_rank_is_learned_all_the_same():
+    means = np.random.default_rng(1).standard_normal((30, 40))
+    estimate = estimate_rewards(*log_of(means, 120_000, noise=0.5), means.shape, rank=2)
+    assert max_entry_error(estimate, means) < 0.25
+    assert 0.93 < coverage(estimate, means) < 0.97
+    np.testing.assert_allclose(estimate.predict(*np.indices(means.shape)), estimate.to_dense())
+    np.testing.assert_allclose(estimate.singular_values, np.linalg.svd(estimate.to_dense())[1][:2])
+
+
+def test_one_spike_is_kept_although_the_rank_is_given():
+    means = LowRankBandit((30, 30)).means.copy()
+    means[3, 4] = 3
+    estimate = estimate_rewards(*log_of(means, 50_000), means.shape, rank=2)
+    assert estimate.best_entry == (3, 4)
+    assert estimate.predict(3, 4) == pytest.approx(3, abs=0.2)
+
+
+def test_uneven_sampling_does_not_bias_the_default():
+    means = LowRankBandit().means
+    rows, cols, rewards = log_of(means, 60_000)
+    kept = (rows < 5) | (np.arange(len(rows)) < 4000)
+    assert max_entry_error(estimate_rewards(rows[kept], cols[kept], rewards[kept], means.shape), means) < 0.15
+
+
+def test_a_row_never_seen_has_a_wide_error():
+    rows, cols, rewards = log_of(LowRankBandit().means, 10_000)
+    estimate = estimate_rewards(rows, cols, rewards, (41, 60))
+    assert estimate.stderr(40, np.arange(60)).mean() > 5 * estimate.stderr(0, np.arange(60)).mean()
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_rare_clicks_at_random_are_no_signal(seed):
+    rows, cols, _ = log_of(np.zeros((150, 80)), 10_000, seed=seed)
+    clicks = np.random.default_rng([seed, 1]).random(10_000) < 0.005
+    assert not estimate_rewards(rows, cols, clicks).has_signal
+    assert estimate_rewards(rows, cols, clicks | ((rows < 30) & (cols < 20))).has_signal
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("shape", [(2, 5), (5, 2), (1, 4), (1, 1), (70, 80)])
+def test_small_zero_and_full_rank(shape, method):
+    means = np.arange(np.prod(shape)).reshape(shape) / np.prod(shape)
+    rows, cols = np.indices(shape).reshape(2, -1).repeat(3, axis=1)
+    estimate = estimate_rewards(rows, cols, means[rows, cols], shape, rank=min(shape), method=method)
+    np.testing.assert_allclose(estimate.to_dense(), means, atol=1e-4)
+    assert estimate.left.shape == (shape[0], min(shape))
+    assert (np.diff(estimate.singular_values) <= 0).all()
+    for rank in (None, 1):
+        assert not estimate_rewards(rows, cols, 0 * rows, shape, rank=rank, method=method).to_dense().any()
+
+
+@given(st.integers(0, 1000), st.sampled_from(METHODS))
+def test_relabelling_permutes_the_estimate(seed, method):
+    rows, cols, rewards = log_of(LowRankBandit((12, 15), instance_seed=seed).means, 1500, seed=seed)
+    p, q = np.random.default_rng(seed).permutation(12), np.random.default_rng(seed).permutation(15)
+    before = estimate_rewards(rows, cols, rewards, (12, 15), method=method).to_dense()
+    after = estimate_rewards(p[rows], q[cols], rewards, (12, 15), method=method).to_dense()
+    np.testing.assert_allclose(after[np.ix_(p, q)], before, atol=1e-7)
+
+
+@given(st.integers(0, 1000), st.floats(-1e6, 1e6), st.sampled_from([-3.0, 1e-2, 100.0, 1e9]))
+def test_shifting_and_scaling_rewards_shifts_and_scales_the_estimate(seed, shift, scale):
+    rows, cols, rewards = log_of(LowRankBandit((12, 15), instance_seed=seed).means, 1500, seed=seed)
+    before, after = (estimate_rewards(rows, cols, values) for values in (rewards, shift + scale * rewards))
+    np.testing.assert_allclose((after.to_dense() - shift) / scale, before.to_dense(), atol=2e-3)
+    np.testing.assert_allclose(after.stderr(rows, cols) / abs(scale), before.stderr(rows, cols), rtol=0.05)
+
+
+@pytest.mark.parametrize("convert", [np.int8, np.uint8, np.float32, lambda values: values.tolist(), pd.Series])
+def test_narrow_integers_and_lists_are_indices(convert):
+    rows, cols, rewards = log_of(LowRankBandit((100, 120)).means, 5000)
+    estimate = estimate_rewards(convert(rows), convert(cols), rewards, (100, 120), rank=2)
+    expected = estimate_rewards(rows, cols, rewards, (100, 120), rank=2).predict(rows, cols)
+    np.testing.assert_array_equal(estimate.predict(convert(rows), convert(cols)), expected)
+
+
+def test_labelled_columns():
+    log = pd.DataFrame({"base": ["007", "NA"] * 20, "ligand": pd.Categorical([5, 5, 9, 9] * 10), "y": [1, 2, 3, 4] * 10})
+    estimate = estimate_rewards(log.base, log.ligand, log.y)
+    assert (estimate.row_labels, estimate.col_labels) == (("007", "NA"), (5, 9))
+    np.testing.assert_allclose(estimate.predict(log.base, log.ligand), log.y, atol=1e-4)
+    with pytest.raises(ValueError, match="unknown label 'x'"):
+        estimate.predict("x", 5)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_a_huge_matrix_is_never_built(method):
+    rng = np.random.default_rng(0)
+    log = *rng.integers(50_000, size=(2, 2000)), rng.random(2000)
+    tracemalloc.start()
+    estimate = estimate_rewards(*log, (50_000, 50_000), rank=1, method=method)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 2e8
+    assert np.isfinite(estimate.stderr(*log[:2])).all()
+    with pytest.raises(ValueError, match=r"20\.0 GB"):
+        estimate.to_dense()
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"rows": [0, 3]}, "rows must be in the range 0 to 2"),
+        ({"cols": [-1, 0]}, "cols must be in the range"),
+        ({"rows": [0.5, 1]}, "whole numbers"),
+        ({"rewards": [1, np.nan]}, "NaN"),
+        ({"rewards": [1]}, "lengths"),
+        ({"rows": [], "cols": [], "rewards": []}, "no samples"),
+        ({"rank": 4}, "rank of a 3 x 4 matrix"),
+        ({"rank": 0}, "rank"),
+        ({"method": "svd"}, "unknown method"),
+        ({"shape": (10**10, 10**10)}, "GB"),
+    ],
+)
+def test_bad_input_is_named(change, message):
+    with pytest.raises(ValueError, match=message):
+        estimate_rewards(**{"rows": [0, 1], "cols": [0, 1], "rewards": [1, 2], "shape": (3, 4)} | change)
