@@ -9,7 +9,7 @@ from bench_mdp import GAMMA, SEEDS, make
 from harness import main, over, report
 from lowrank_agents import normalised_gap
 
-BUDGET, CHECKPOINTS, LANES = 1_300_000, 4, 32
+BUDGET, CHECKPOINTS, LANES = 1_000_000, 4, 32
 # States share nothing, so a table (no hidden layer on the one-hot state) is the natural network.
 SETTINGS = {
     "PPO": {"learning_rate": 0.01, "n_steps": 512, "batch_size": 2048, "n_epochs": 4, "gae_lambda": 0.0},

@@ -74,20 +74,17 @@ class ModelAgent(MDPAgent):
         if self.method == "refined" and horizon is None:
             missed = np.transpose([backups.corrections(estimate, plan.values) for estimate in estimates])
             if missed.any():
-                rewards = (
-                    checked_table(rewards, *self.shape, "rewards")
-                    + (0.99 if gamma is None else gamma) * going * missed
-                )
-                plan = solve(estimates, rewards, gamma, continuing=going, warm_start=plan)
+                missed *= going * (0.99 if gamma is None else gamma)  # the default of solve
+                table = checked_table(rewards, *self.shape, "rewards")
+                plan = solve(estimates, table + missed, gamma, continuing=going, warm_start=plan)
         return replace(plan, spaces=self.spaces)
 
     def _errors(self, estimates: Estimates, values: Floats, gamma: float) -> Floats:
         """The standard error of each one-step backup r + γ·V(s')."""
         future = np.transpose([backups.standard_errors(estimate, values) for estimate in estimates])
         going, visits = self.continuing, self._experience.visits
-        ending = (
-            going * (1 - going) * np.transpose([e.operator @ values for e in estimates]) ** 2 / (visits + 1)
-        )
+        expected = np.transpose([estimate.operator @ values for estimate in estimates])
+        ending = going * (1 - going) * expected**2 / (visits + 1)
         return np.sqrt(self._experience.rewards()[1] ** 2 + gamma**2 * (going * future**2 + ending))
 
     def _span(self, q_values: Floats) -> float:
