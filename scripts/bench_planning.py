@@ -1,11 +1,10 @@
 """The planner beside QuantEcon's DiscreteDP (pip install quantecon), and at a million states."""
 
-import resource
 import time
 
 import numpy as np
 
-from harness import FRESH, best_time, main, report
+from harness import FRESH, best_time, main, peak_memory, report
 from lowrank_agents import estimate_transitions, solve
 from lowrank_envs import GenerativeAccess, LowRankMDP
 
@@ -39,7 +38,7 @@ def million() -> None:
     start = time.perf_counter()
     solve((env.kernel.left, env.kernel.right), env.rewards, 0.99)
     report("seconds", time.perf_counter() - start, at_most=10)
-    report("peak memory, GB", resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6, at_most=2)
+    report("peak memory, GB", peak_memory(), at_most=2)
 
 
 def estimated() -> None:

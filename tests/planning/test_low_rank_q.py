@@ -50,7 +50,7 @@ def test_termination_is_respected():
     assert np.allclose(LowRankQ(env, seed=0).learn(64).q_values, exact, atol=1e-3)
 
 
-@pytest.mark.parametrize("samples", [1, 900, 5000])
+@pytest.mark.parametrize("samples", [0, 1, 900, 5000])
 def test_zero_rewards_and_few_samples_give_an_answer(samples):
     assert not LowRankQ(instance(rewards=np.zeros(80)), seed=0).learn(samples).q_values.any()
 
@@ -71,5 +71,3 @@ def test_refusals():
     for settings in ({"gamma": 1}, {"rank": 81}):
         with pytest.raises(ValueError, match=next(iter(settings))):
             LowRankQ(instance(), **settings)
-    with pytest.raises(ValueError, match="call learn first"):
-        LowRankQ(instance()).predict(0)

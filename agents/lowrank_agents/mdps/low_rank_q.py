@@ -61,9 +61,9 @@ class LowRankQ(MDPAgent):
 
     @property
     def q_values(self) -> Floats:
-        """The estimate of the optimal Q, (S, A), read-only."""
+        """The estimate of the optimal Q, (S, A), read-only; zero before any sample."""
         if self._latest is None:
-            self._latest = self._iterate()[0]
+            self._latest = self._iterate()[0] if self.num_timesteps else np.zeros(self.shape)
             self._latest.flags.writeable = False
         return self._latest
 
@@ -140,8 +140,6 @@ class LowRankQ(MDPAgent):
 
     def _iterate(self) -> tuple[Floats, Floats, Floats]:
         """Value iteration on the samples: Q, and bases of its states and of its actions."""
-        if not self.num_timesteps:
-            raise ValueError("LowRankQ has no samples yet: call learn first")
         gamma, counts, seen, visits = self.gamma, self._counts(), self.visits > 0, np.maximum(self.visits, 1)
         means, squares = self._sums / visits
         extremes = np.append(means[seen], [0.0] * self._terminates) / (1 - gamma)
