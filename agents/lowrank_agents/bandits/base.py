@@ -19,6 +19,9 @@ from ..collect import Collector, Pulls, Request, Visits
 CHUNK = 1 << 16
 """The most actions that ``ask()`` gives at once."""
 
+HEAVY_TAILS = 2.0
+"""Real residuals are not Gaussian: where there is one, a search allows for this multiple of τ."""
+
 
 class BanditAgent(Agent):
     """An agent for an m x n matrix of arms. An arm is ``row * n + column``.
@@ -89,7 +92,9 @@ class BanditAgent(Agent):
         """Report rewards: of any arms, in any order. With ``rows``, the actions are columns in those rows."""
         m, n = self.shape
         if rows is None and self.contextual:
-            raise ValueError("this agent picks a column for a given row: call tell(actions, rewards, rows=...)")
+            raise ValueError(
+                "this agent picks a column for a given row: call tell(actions, rewards, rows=...)"
+            )
         arms = checks.indices(actions, self.n_arms if rows is None else n, "actions").ravel()
         values = checks.rewards(rewards).ravel()
         if len(arms) != len(values):
@@ -151,7 +156,9 @@ class BanditAgent(Agent):
             choose = self._best_columns if deterministic else self._row_policy()
             return choose(rows.flatten()).reshape(rows.shape)
         batch = self.spaces.batch_shape(observation)
-        return np.full(batch, self._best_arm()) if deterministic else self.ask(math.prod(batch)).reshape(batch)
+        return (
+            np.full(batch, self._best_arm()) if deterministic else self.ask(math.prod(batch)).reshape(batch)
+        )
 
     def _sizes(self) -> dict[str, Any]:
         return {"shape": self.shape}

@@ -9,12 +9,13 @@ from scipy.special import log_ndtr, logsumexp, ndtri
 from lowrank_envs.support import checks
 from lowrank_envs.support.checks import Floats, Ints
 
-from .base import BestEntryAgent
+from .base import HEAVY_TAILS, BestEntryAgent
 from .baselines.lucb import lucb_round
 from .posterior import Chain, Summary
 from .rounds import Round
 
-L = dict(share=0.1, k=40, big=8, margin=4.0, power=0.5, uni=0.05, widen=4.0, fails=0.2)
+_SHORT_RUN, _LONG_RUN = 40, 320  # samples of the posterior: to plan a round, and to confirm a stop
+_MARGIN = 5  # the risk has to fall this far below δ, as the posterior is approximate
 _RIVALS = 4096
 
 
@@ -81,10 +82,12 @@ class LowRankLUCB(BestEntryAgent):
         if not self.num_timesteps:
             raise ValueError("there are no rewards yet to rank the entries by")
         found = []
-        for start, means, variances in self._summarise(*self._chain.fork(), 200).blocks():
+        for start, means, variances in self._summarise(*self._chain.fork(), _LONG_RUN).blocks():
             best = _largest(means, k)
             for arm, mean, reach in zip(start + best, means[best], z * variances[best] ** 0.5, strict=True):
-                found.append(Entry(*divmod(int(arm), self.shape[1]), *map(float, (mean, mean - reach, mean + reach))))
+                found.append(
+                    Entry(*divmod(int(arm), self.shape[1]), *map(float, (mean, mean - reach, mean + reach)))
+                )
         return sorted(found, key=lambda entry: -entry.mean)[:k]
 
     def _search(self, count: int | None) -> Ints:
@@ -96,9 +99,9 @@ class LowRankLUCB(BestEntryAgent):
         if self.done or not self._round.over:
             return
         if not self._finishing:
-            verdict, limit = self._judge(L["k"]), self.delta / L["margin"]
+            verdict, limit = self._judge(_SHORT_RUN), self.delta / _MARGIN
             if verdict.risk <= limit:  # a longer run of the chain has to agree
-                verdict = self._judge(L["k"] * L["big"])
+                verdict = self._judge(_LONG_RUN)
             if verdict.risk <= limit and not self.certify:
                 self._stop(self._chain.cells.flat)
             self._finishing = self.certify and verdict.risk <= limit
@@ -109,7 +112,7 @@ class LowRankLUCB(BestEntryAgent):
     def _summarise(self, chain: Chain, rng: np.random.Generator, count: int) -> Summary:
         summary = Summary(chain, rng, count)
         if summary.rejected:
-            summary.residual *= L["widen"]
+            summary.residual *= HEAVY_TAILS**2
         return summary
 
     def _judge(self, count: int) -> _Verdict:
@@ -131,10 +134,11 @@ class LowRankLUCB(BestEntryAgent):
         return _Verdict(max(risk, len(upsets) / count), rivals, log_risks, upsets)
 
     def _next_round(self, verdict: _Verdict) -> Ints:
-        size = math.ceil(L["share"] * self.num_timesteps)
-        arms = [self.rng.integers(self.n_arms, size=math.ceil(L["uni"] * size))]
+        """Rivals by the root of their risk, each at most doubled; the leader to match; a few at random."""
+        size = math.ceil(self.num_timesteps / 10)
+        arms = [self.rng.integers(self.n_arms, size=math.ceil(size / 20))]
         if len(verdict.rivals):
-            weights = L["power"] * verdict.log_risks
+            weights = verdict.log_risks / 2
             pulls = self.rng.multinomial(size, np.exp(weights - logsumexp(weights)) * (1 - 1e-12))
             counts = self._chain.cells.counts_of(np.append(verdict.rivals, self._leader))
             pulls = np.minimum(pulls, 2 + counts[:-1]).astype(np.int64)
@@ -157,4 +161,8 @@ class LowRankLUCB(BestEntryAgent):
 
 
 def _largest(values: Floats, count: int) -> Ints:
-    return np.argpartition(-values, min(count, len(values)) - 1)[:count] if len(values) else np.empty(0, np.int64)
+    return (
+        np.argpartition(-values, min(count, len(values)) - 1)[:count]
+        if len(values)
+        else np.empty(0, np.int64)
+    )

@@ -12,9 +12,7 @@ from lowrank_envs.support.checks import Floats, Ints
 from ..spectral.cells import Cells
 from ..spectral.reward_estimate import RewardEstimate
 from ..spectral.rewards import estimate_cells
-from .base import BestEntryAgent
-
-_HEAVY_TAILS = 2.0  # real residuals are not Gaussian: where there is one, allow for this multiple of τ
+from .base import HEAVY_TAILS, BestEntryAgent
 
 
 class SMEAE(BestEntryAgent):
@@ -98,7 +96,7 @@ class SMEAE(BestEntryAgent):
     def _eliminate_by_radii(self) -> None:
         """Judge every entry afresh, so that one poor early fit cannot lose the best for good."""
         estimate = self._estimate()
-        residual = _HEAVY_TAILS * estimate.residual_std
+        residual = HEAVY_TAILS * estimate.residual_std
         estimate = replace(estimate, residual_std=residual, unexplained=max(residual**2, estimate.unexcluded))
         self._leader = estimate.best_arm
         top, top_error = estimate.predict(*estimate.best_entry), estimate.stderr(*estimate.best_entry)

@@ -15,8 +15,8 @@ from lowrank_envs.support.checks import Floats, Ints
 from .base import BanditAgent
 from .posterior import Chain, Summary
 
-Q = dict(rep=8.0, per=50, own=0.5, more=8, nov=0.03, h0=1.0, h1=1.0, thr=0.1, o1=1.0)
 _WARM_UP = 10  # uniform pulls, which give the priors a centre and a scale
+_MEMORY = 500  # picks over which the share of new entries is averaged
 _NO_ARMS = np.empty(0, np.int64)
 
 
@@ -27,7 +27,8 @@ class LowRankThompson(BanditAgent):
 
     - While it is still trying many new entries, samples are cooled: one side's factors are taken at their
       conditional mean, so a doubtful row is tried against a column that is known to be good, which teaches
-      most and costs least. As new entries get rare it warms to the full posterior, which checks the rest.
+      most and costs least. As new entries get rare it warms to the full posterior, which checks the rest,
+      and under heavy noise, where a whole factor can hide, to a fifth wider than that.
     - An entry with N pulls is pulled up to N/2 times for one sample, but only once new entries are rare,
       and at most √t/8 times. That saves samples of the posterior and never ends exploration.
     """
@@ -74,17 +75,18 @@ class LowRankThompson(BanditAgent):
         if count is not None:  # a batch at most doubles what is known of an entry, unless it is a large one
             least = math.ceil(count / min(128, self.n_arms))
             return self._batch(count, _NO_ARMS, lambda arms: np.maximum(1 + cells.counts_of(arms), least))
-        arms, counts = self._draw(1 + int(sum(self.shape) / Q["per"] + min(t / 500, Q["more"])), _NO_ARMS)
-        most = min(math.sqrt(t) / Q["rep"], Q["nov"] / (self._novelty + 1e-9))
-        return arms.repeat(1 + np.minimum(Q["own"] * counts, most).astype(np.int64))
+        arms, counts = self._draw(1 + min(sum(self.shape) // 50, 100) + min(t // 500, 8), _NO_ARMS)
+        most = min(math.sqrt(t) / 8, 0.03 / (self._novelty + 1e-9))
+        return arms.repeat(1 + np.minimum(counts / 2, most).astype(np.int64))
 
     def _draw(self, draws: int, banned: Ints) -> tuple[Ints, Floats]:
         """The winners of so many samples, and how often each has been pulled."""
-        cool = min(1.0, self._novelty / Q["thr"])
-        heats = Q["h1"] + (Q["h0"] - Q["h1"]) * cool, Q["o1"] * (1 - cool)
-        arms = self._chain.pick(self.rng, self._chain.advance(self.rng), np.full(draws, -1), banned, *heats)
+        noisiness = self._chain.noisiness
+        warmth = max(0.0, 1 - self._novelty / (0.03 + noisiness**2 / 2))
+        heats, misses = (1 + 0.2 * noisiness * warmth, warmth), self._chain.advance(self.rng)
+        arms = self._chain.pick(self.rng, misses, np.full(draws, -1), banned, heats)
         counts = self._chain.cells.counts_of(arms)
-        self._novelty += (np.count_nonzero(counts < 2) - draws * self._novelty) / 500
+        self._novelty += (np.count_nonzero(counts < 2) - draws * self._novelty) / _MEMORY
         return arms, counts
 
     def _batch(self, count: int, banned: Ints, allowance: Callable[[Ints], Floats]) -> Ints:
@@ -105,7 +107,7 @@ class LowRankThompson(BanditAgent):
         if self.num_timesteps < _WARM_UP:
             return lambda rows: self.rng.integers(self.shape[1], size=len(rows))
         misses = self._chain.advance(self.rng, by_row=True)
-        return lambda rows: self._chain.pick(self.rng, misses, rows, _NO_ARMS, 1.0, 1.0) % self.shape[1]
+        return lambda rows: self._chain.pick(self.rng, misses, rows) % self.shape[1]
 
     def _visits(self) -> int:
         return 1 + self.shape[0] // 20 + self.num_timesteps // 300

@@ -54,7 +54,9 @@ class ArmTable:
         means = np.bincount(group, rewards[known]) / counts
         before, change = self.counts[slots], means - self.means[slots]
         share = counts / (before + counts)
-        self.scatter += float(np.sum((rewards[known] - means[group]) ** 2) + np.sum(change**2 * before * share))
+        self.scatter += float(
+            np.sum((rewards[known] - means[group]) ** 2) + np.sum(change**2 * before * share)
+        )
         self.repeats += len(group) - int(np.count_nonzero(before == 0))
         self.counts[slots] += counts
         self.means[slots] += change * share

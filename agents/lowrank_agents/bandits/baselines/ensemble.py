@@ -46,7 +46,10 @@ class EnsembleSampling(TwoStageAgent):
     def _begin(self, estimate: RewardEstimate) -> None:
         means = self._cells.means
         spread = math.sqrt(max(means.var() - self._sigma**2, 0.2 * means.var(), 0.1 * self._sigma**2))
-        self._offset, self._variance = float(means.mean()), self.prior_scale * spread / self._priors.shape[2] ** 0.5
+        self._offset, self._variance = (
+            float(means.mean()),
+            self.prior_scale * spread / self._priors.shape[2] ** 0.5,
+        )
         self._priors *= math.sqrt(self._variance)
         self._factors[:] = self._priors
         self._perturb(np.arange(self._cells.size), self._cells.counts)

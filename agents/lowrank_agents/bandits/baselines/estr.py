@@ -75,7 +75,9 @@ class ESTR(TwoStageAgent):
         """A Kalman update for each distinct arm."""
         distinct, group, counts = np.unique(arms, return_inverse=True, return_counts=True)
         means = np.bincount(group, rewards) / counts
-        for arm, count, mean, places, values in zip(distinct, counts, means, *self._features(distinct), strict=True):
+        for arm, count, mean, places, values in zip(
+            distinct, counts, means, *self._features(distinct), strict=True
+        ):
             gain = values @ self._covariance[places]
             moves, total = self._entries(gain), gain[places] @ values + 1 / count
             self._means += moves * ((mean - self._means[arm]) / total)

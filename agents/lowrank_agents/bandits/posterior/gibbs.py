@@ -4,6 +4,8 @@
 each factor in ``centres`` and ``roots`` (the Cholesky factor of its precision), for cheap further draws.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 from numpy.random import Generator
 
@@ -12,6 +14,20 @@ from lowrank_envs.support.jit import compiled
 
 OFFSET, NOISE, RESIDUAL = 0, 1, 2
 _POOLED = 32  # cells with fewer pulls than this enter the likelihood of σ and τ in groups of equal count
+_FIRMNESS = 20.0  # imagined rows with factors of typical size, which keep an unseen factor from vanishing
+_LEAST_RESIDUAL = 1 / 2000  # τ²/σ²; it caps a cell's weight, or the most pulled would stall the chain
+_TILT = 0.7  # the prior density of log τ is τ^−TILT: no residual, unless the data show one
+
+
+@dataclass
+class Prior:
+    """What the priors take from the data, in the order of ``sweep``'s arguments."""
+
+    centre: float  # of μ
+    scale: float  # the variance of a reward
+    typical: float  # the variance of one coordinate of a factor
+    scatter: float  # the sum of squares within cells
+    repeats: float  # its degrees of freedom; 0 holds σ fixed
 
 
 @compiled
@@ -40,7 +56,9 @@ def _solve_transposed(roots: Floats, i: int, vectors: Floats, at: int) -> None:
 
 
 @compiled
-def redraw(rng: Generator, factors: Floats, centres: Floats, roots: Floats, start: int, stop: int, heat: float) -> None:
+def redraw(
+    rng: Generator, factors: Floats, centres: Floats, roots: Floats, start: int, stop: int, heat: float
+) -> None:
     """Draw these rows of ``factors`` given the other side: L⁻ᵀ·(centre + z)."""
     for i in range(start, stop):
         for k in range(factors.shape[1]):
@@ -50,8 +68,7 @@ def redraw(rng: Generator, factors: Floats, centres: Floats, roots: Floats, star
 
 @compiled
 def _draw_prior(
-    rng: Generator, factors: Floats, centres: Floats, roots: Floats, start: int, stop: int, typical: float,
-    firmness: float,
+    rng: Generator, factors: Floats, centres: Floats, roots: Floats, start: int, stop: int, typical: float
 ) -> None:  # fmt: skip
     """Draw one side's prior, its precision Λ by Bartlett's decomposition, and store it for ``condition``."""
     size, rank = stop - start, factors.shape[1]
@@ -62,13 +79,13 @@ def _draw_prior(
             for j in range(k + 1):
                 scatter[0, k, j] += factors[i, k] * factors[i, j]
     for k in range(rank):
-        scatter[0, k, k] += firmness * typical
+        scatter[0, k, k] += _FIRMNESS * typical
         for j in range(k + 1):
             scatter[0, k, j] -= (size + 1) * mean[k] * mean[j]
     _cholesky(scatter, 0)
     root, precision, linear = np.zeros((rank, rank)), np.zeros((rank, rank)), np.zeros(rank)
     for p in range(rank):
-        root[p, p] = np.sqrt(2 * rng.standard_gamma((firmness + rank + size - p) / 2))
+        root[p, p] = np.sqrt(2 * rng.standard_gamma((_FIRMNESS + rank + size - p) / 2))
         for k in range(p + 1, rank):
             root[p, k] = rng.standard_normal()
         _solve_transposed(scatter, 0, root, p)
@@ -111,8 +128,8 @@ def condition(
 
 
 @compiled
-def _log_density(groups: Floats, noise: float, residual: float, scatter: float, repeats: float, tilt: float) -> float:
-    total = repeats * np.log(noise) + scatter / noise - tilt * np.log(residual)
+def _log_density(groups: Floats, noise: float, residual: float, scatter: float, repeats: float) -> float:
+    total = repeats * np.log(noise) + scatter / noise + _TILT * np.log(residual)
     for g in range(len(groups)):
         if groups[g, 1]:
             variance = noise / groups[g, 0] + residual
@@ -123,7 +140,7 @@ def _log_density(groups: Floats, noise: float, residual: float, scatter: float, 
 @compiled
 def _draw_variances(
     rng: Generator, scalars: Floats, counts: Floats, misses: Floats, scatter: float, repeats: float,
-    ceiling: float, least_ratio: float, tilt: float,
+    ceiling: float,
 ) -> None:  # fmt: skip
     """Metropolis steps of mixed sizes on log τ² and, if there are ``repeats`` to go by, on log σ²."""
     size = _POOLED
@@ -137,13 +154,15 @@ def _draw_variances(
         groups[g, 1] += 1
         groups[g, 2] += misses[cell] ** 2
     noise = scalars[NOISE]
-    residual = max(min(scalars[RESIDUAL], ceiling), least_ratio * noise)
-    density = _log_density(groups, noise, residual, scatter, repeats, tilt)
+    residual = max(min(scalars[RESIDUAL], ceiling), _LEAST_RESIDUAL * noise)
+    density = _log_density(groups, noise, residual, scatter, repeats)
     for step in range(4 if repeats else 2):
-        jump = np.exp(2 * rng.standard_normal() * (len(counts) + repeats * (step >= 2)) ** (-0.5 * rng.random()))
+        jump = np.exp(
+            2 * rng.standard_normal() * (len(counts) + repeats * (step >= 2)) ** (-0.5 * rng.random())
+        )
         new_noise, new_residual = (noise, residual * jump) if step < 2 else (noise * jump, residual)
-        if least_ratio * new_noise <= new_residual and (new_residual <= ceiling or step >= 2):
-            new_density = _log_density(groups, new_noise, new_residual, scatter, repeats, tilt)
+        if _LEAST_RESIDUAL * new_noise <= new_residual and (new_residual <= ceiling or step >= 2):
+            new_density = _log_density(groups, new_noise, new_residual, scatter, repeats)
             if np.log(rng.random()) < new_density - density:
                 noise, residual, density = new_noise, new_residual, new_density
     scalars[NOISE], scalars[RESIDUAL] = noise, residual
@@ -152,10 +171,10 @@ def _draw_variances(
 @compiled
 def sweep(
     rng: Generator, factors: Floats, centres: Floats, roots: Floats, scalars: Floats, m: int, rows: Ints,
-    cols: Ints, counts: Floats, means: Floats, prior: Floats, rows_last: bool, sweeps: int,
+    cols: Ints, counts: Floats, means: Floats, centre: float, scale: float, typical: float, scatter: float,
+    repeats: float, rows_last: bool, sweeps: int,
 ) -> Floats:  # fmt: skip
     """Draw one side, then μ, τ and σ; ``sweeps`` times, sides in turn. Gives each cell's mean less its fit."""
-    centre, scale, typical, firmness = prior[0], prior[1], prior[2], prior[3]
     size = len(rows)
     weights, values = np.empty(size), np.empty(size)
     for remaining in range(sweeps - 1, -1, -1):
@@ -164,7 +183,7 @@ def sweep(
             values[cell] = means[cell] - scalars[OFFSET]
         on_rows = (remaining % 2 == 0) == rows_last
         start, stop, own, other = (0, m, rows, cols) if on_rows else (m, len(factors), cols, rows)
-        _draw_prior(rng, factors, centres, roots, start, stop, typical, firmness)
+        _draw_prior(rng, factors, centres, roots, start, stop, typical)
         condition(factors, centres, roots, start, stop, own, other, weights, values)
         redraw(rng, factors, centres, roots, start, stop, 1.0)
         precision, pull = 1 / scale, (centre - scalars[OFFSET]) / scale
@@ -179,5 +198,5 @@ def sweep(
         scalars[OFFSET] += shift
         for cell in range(size):
             values[cell] -= shift
-        _draw_variances(rng, scalars, counts, values, prior[4], prior[5], 2 * scale, prior[6], prior[7])
+        _draw_variances(rng, scalars, counts, values, scatter, repeats, 2 * scale)
     return values

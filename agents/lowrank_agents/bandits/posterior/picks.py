@@ -15,61 +15,52 @@ from .gibbs import NOISE, OFFSET, RESIDUAL, redraw
 
 @compiled
 def pick(
-    rng: Generator, factors: Floats, centres: Floats, roots: Floats, scalars: Floats, m: int, rows: Ints,
+    rng: Generator, sample: Floats, centres: Floats, roots: Floats, scalars: Floats, m: int, rows: Ints,
     cols: Ints, counts: Floats, means: Floats, misses: Floats, rows_last: bool, given: Ints, banned: Ints,
-    reach: float, unseen_heat: float, seen_heat: float, heat: float, other_heat: float,
+    reach: float, heat: float, other_heat: float,
 ) -> Ints:  # fmt: skip
     """One arm for each item of ``given``: the best of that row or, for -1, of the matrix.
 
-    The side that the sweep drew last is drawn anew for each. Draws of E are cut at ``reach`` deviations and
-    scaled by the ``heat`` of their kind. ``banned`` is sorted, and leaves at least one arm.
+    The side that the sweep drew last is drawn anew for each, with its spread scaled by ``heat``. The other
+    side's distance from its conditional mean is scaled by ``other_heat``. Draws of E are cut at ``reach``
+    deviations. ``banned`` is sorted, and leaves at least one arm.
     """
-    n, rank = len(factors) - m, factors.shape[1]
-    sample, factors = factors, factors.copy()
-    start, stop = (m, m + n) if rows_last else (0, m)
-    redraw(rng, factors, centres, roots, start, stop, 0.0)
-    for i in range(start, stop):
-        for k in range(rank):
-            factors[i, k] += other_heat * (sample[i, k] - factors[i, k])
+    n, rank = len(sample) - m, sample.shape[1]
     noise, residual = scalars[NOISE], scalars[RESIDUAL]
     margin = reach * np.sqrt(residual)
-    # The cells of each row as a linked list, and the most that they add to its bound.
-    first, following, bounds, lifted = np.full(m, -1), np.empty(len(rows), np.int64), np.empty(m), np.empty(m)
-    for i in range(m):
-        lifted[i] = -np.inf
+    factors = sample.copy()
+    if other_heat != 1:
+        start, stop = (m, m + n) if rows_last else (0, m)
+        redraw(rng, factors, centres, roots, start, stop, 0.0)
+        for i in range(start, stop):
+            for k in range(rank):
+                factors[i, k] += other_heat * (sample[i, k] - factors[i, k])
+    # The cells of each row as a linked list, and the highest of their means, which the row's bound must cover.
+    first, following, lifted = np.full(m, -1), np.empty(len(rows), np.int64), np.full(m, -np.inf)
+    lead = 0
     for cell in range(len(rows)):
-        following[cell], first[rows[cell]] = first[rows[cell]], cell
+        i = rows[cell]
+        following[cell], first[i] = first[i], cell
         shrunk = means[cell] - misses[cell] * noise / (noise + residual * counts[cell])
-        lifted[rows[cell]] = max(lifted[rows[cell]], shrunk - scalars[OFFSET])
-    right, low, high, line = np.empty((rank, n)), np.empty(rank), np.empty(rank), np.empty(n)
+        lifted[i] = max(lifted[i], shrunk - scalars[OFFSET])
+        lead = i if lifted[i] > lifted[lead] else lead
+    right, box, line = np.empty((rank, n)), np.empty((rank, 2)), np.empty(n)
     spreads, arms = np.empty(n), np.empty(len(given), np.int64)
     for t in range(len(given)):
         start, stop = (0, m) if given[t] < 0 else (given[t], given[t] + 1)
-        if rows_last:
-            redraw(rng, factors, centres, roots, start, stop, heat)
-        else:
-            redraw(rng, factors, centres, roots, m, m + n, heat)
-        if not (t and rows_last):
-            for k in range(rank):
-                low[k], high[k] = np.inf, -np.inf
-                for j in range(n):
-                    right[k, j] = factors[m + j, k]
-                    low[k], high[k] = min(low[k], right[k, j]), max(high[k], right[k, j])
-        lead = start
-        for i in range(start, stop):
-            bound = 0.0
-            for k in range(rank):
-                bound += max(factors[i, k] * low[k], factors[i, k] * high[k])
-            bounds[i] = max(bound, lifted[i])
-            if lifted[i] > lifted[lead]:
-                lead = i
+        redraw(rng, factors, centres, roots, start if rows_last else m, stop if rows_last else m + n, heat)
+        if t == 0 or not rows_last:
+            _lay_out(factors, m, right, box)
         best = -np.inf
         for step in range(stop - start):  # from the likeliest row on, so that most others fall short
-            i = start + (lead - start + step) % (stop - start)
-            if bounds[i] + margin <= best:
+            i = (lead + step) % m if given[t] < 0 else start
+            bound = 0.0
+            for k in range(rank):
+                bound += max(factors[i, k] * box[k, 0], factors[i, k] * box[k, 1])
+            if max(bound, lifted[i]) + margin <= best:
                 continue
             for j in range(n):
-                line[j], spreads[j] = 0.0, unseen_heat * margin
+                line[j], spreads[j] = 0.0, margin
             for k in range(rank):
                 weight = factors[i, k]
                 for j in range(n):
@@ -78,7 +69,7 @@ def pick(
             while cell >= 0:
                 kept = noise / (noise + residual * counts[cell])
                 line[cols[cell]] += (1 - kept) * (means[cell] - scalars[OFFSET] - line[cols[cell]])
-                spreads[cols[cell]] = seen_heat * margin * np.sqrt(kept)
+                spreads[cols[cell]] = margin * np.sqrt(kept)
                 cell = following[cell]
             for j in range(n):
                 if line[j] + spreads[j] > best:
@@ -86,6 +77,17 @@ def pick(
                     if value > best and not _holds(banned, i * n + j):
                         best, arms[t] = value, i * n + j
     return arms
+
+
+@compiled
+def _lay_out(factors: Floats, m: int, right: Floats, box: Floats) -> None:
+    """Store Vᵀ in ``right``, and the least and greatest of each coordinate in ``box``."""
+    for k in range(len(right)):
+        low, high = np.inf, -np.inf
+        for j in range(right.shape[1]):
+            right[k, j] = factors[m + j, k]
+            low, high = min(low, right[k, j]), max(high, right[k, j])
+        box[k, 0], box[k, 1] = low, high
 
 
 @compiled

@@ -11,8 +11,6 @@ from lowrank_envs.support.checks import Floats, Ints
 from .chain import Chain
 from .gibbs import NOISE, OFFSET, RESIDUAL
 
-_ANYWHERE, _NO_ARMS = np.full(1, -1), np.empty(0, np.int64)
-
 
 class Block(NamedTuple):
     start: int  # the first arm
@@ -31,7 +29,7 @@ class Summary:
         chain.advance(rng)
         for _ in range(count):
             chain.advance(rng)
-            winners.append(chain.pick(rng, chain.advance(rng), _ANYWHERE, _NO_ARMS, 1.0, 1.0))
+            winners.append(chain.pick(rng, chain.advance(rng), np.full(1, -1)))
             lefts.append(chain.left.copy())
             rights.append(chain.right.copy())
             scalars.append(chain.scalars.copy())
@@ -42,6 +40,7 @@ class Summary:
         # A residual that the data pin down, well above the least that the model allows, rejects exact low rank.
         self.rejected = bool(np.quantile(residuals, 0.05) > max(0.6 * self.residual, 0.02 * self.noise))
         self._centre, self._cells = float(offsets.mean()), chain.cells
+        self._worth = chain.worth
         shifts = np.broadcast_to((offsets - self._centre)[:, None], (m, count, 1))
         self._left = np.concatenate([np.stack(lefts, axis=1), shifts], axis=2)  # (m, count, r + 1)
         self._right = np.concatenate([np.stack(rights, axis=1), np.ones((n, count, 1))], axis=2)
@@ -88,7 +87,7 @@ class Summary:
     def _shares(self, arms: Ints) -> tuple[Floats, Floats]:
         """The share of each arm's mean that the factors give, and the part that its own rewards give."""
         found = self._cells.find(arms)
-        kept = self.noise / (self.noise + self.residual * np.where(found < 0, 0.0, self._cells.counts[found]))
+        kept = self.noise / (self.noise + self.residual * np.where(found < 0, 0.0, self._worth[found]))
         return kept, (1 - kept) * (self._cells.means[found] - self._centre)
 
 
