@@ -116,5 +116,6 @@ def _draw(path: Path, sweeps: Sequence[Sweep], fits: list[list[Fit]]) -> None:
                 shown += [value for value in mean if value > 0]
             axes.set(title=sweep.claim, xlabel=sweep.symbol)
             plots.log_scale(axes, "x", x[-1] / x[0])
-            plots.log_scale(axes, "y", max(shown) / min(shown))
+            plots.log_scale(axes, "y", 2 * max(shown) / min(shown))
+            axes.set_ylim(min(shown) / 1.6, max(shown) * 1.6)
             axes.legend(fontsize=8, loc="upper center", bbox_to_anchor=(0.5, -0.22))

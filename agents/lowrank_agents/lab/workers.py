@@ -8,6 +8,7 @@ import sys
 import sysconfig
 import threading
 import time
+import warnings
 from collections.abc import Callable, Generator, Sequence
 from concurrent.futures import FIRST_COMPLETED, wait
 from typing import Any, TypeVar
@@ -31,6 +32,8 @@ def locally(function: Callable[[Job], Any], jobs: Sequence[Job], workers: int | 
     if workers == 0:
         yield from ((job, function(job)) for job in jobs)
         return
+    # loky renews a worker that has grown, as one does by importing torch, and warns although no job is lost.
+    warnings.filterwarnings("ignore", "A worker stopped while some jobs", UserWarning)
     waiting = list(jobs)[::-1]
     running: dict[Any, tuple[int, Job]] = {}
     pools = [_pool() for _ in range(min(workers or cpu_count(), len(jobs)))]
