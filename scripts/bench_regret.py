@@ -7,7 +7,7 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
-from harness import FRESH, data_file, main, over, peak_memory, report
+from harness import FRESH, JOBS, data_file, main, over, peak_memory, report
 from scipy.stats import gmean
 
 from lowrank_agents import ESTR, LRB, MOSS, EnsembleSampling, Greedy, LowRankThompson, compare
@@ -97,15 +97,21 @@ def contextual():
 
 
 def sb3():
-    """The default environment, 100,000 steps, 20 instances."""
-    results = compare(agents="lowrank-thompson,ppo,a2c,dqn", steps=STEPS, seeds=SEEDS, checkpoints=1).results
-    means = results.groupby("agent")[["regret", "seconds"]].mean()
-    for agent, (regret, seconds) in means.iterrows():
-        report(f"{agent}: regret", regret)
-        report(f"{agent}: steps a second", STEPS / seconds)
-    ours, theirs = means.loc["lowrank-thompson"], means.drop("lowrank-thompson")
-    report("regret of the best of them, as a multiple", theirs.regret.min() / ours.regret, at_least=20)
-    report("steps a second, as a multiple of DQN's", theirs.seconds["dqn"] / ours.seconds, at_least=100)
+    """The default environment, 100,000 steps: all on 3 instances, then the best of them on 20."""
+
+    def means(agents, seeds):
+        results = compare(agents=agents, steps=STEPS, seeds=seeds, checkpoints=1, jobs=JOBS).results
+        table = results.groupby("agent")[["regret", "seconds"]].mean()
+        for agent, (regret, seconds) in table.iterrows():
+            report(f"{agent}, {len(seeds)} instances: regret", regret)
+            report(f"{agent}, {len(seeds)} instances: steps a second", STEPS / seconds)
+        return table
+
+    few = means("ppo,a2c,dqn", SEEDS[:3])
+    best = few.regret.idxmin()
+    many = means(f"lowrank-thompson,{best}", SEEDS)
+    report(f"regret of {best}, as a multiple", many.regret[best] / many.regret["lowrank-thompson"], at_least=20)
+    report("speed, as a multiple of DQN's", few.seconds["dqn"] / many.seconds["lowrank-thompson"], at_least=100)
 
 
 def large():

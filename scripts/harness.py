@@ -13,11 +13,13 @@ from joblib import Parallel, delayed, parallel_config
 FRESH = 1000
 """Reported figures use seeds from here up. Defaults were tuned on seeds below it."""
 
+JOBS = int(os.environ.get("LOWRANK_JOBS", os.cpu_count() or 1))
+
 
 def over(function: Callable[..., Any], seeds: Iterable[int], *args: Any, **settings: Any) -> list[Any]:
     """``function(seed, *args, **settings)`` for each seed, on LOWRANK_JOBS single-threaded workers."""
     with parallel_config("loky", inner_max_num_threads=1):
-        run = Parallel(int(os.environ.get("LOWRANK_JOBS", "-1")))
+        run = Parallel(JOBS)
         return list(run(delayed(function)(seed, *args, **settings) for seed in seeds))
 
 

@@ -50,14 +50,15 @@ def pick(
         start, stop = (0, m) if given[t] < 0 else (given[t], given[t] + 1)
         redraw(rng, factors, centres, roots, start if rows_last else m, stop if rows_last else m + n, heat)
         if t == 0 or not rows_last:
-            _lay_out(factors, m, right, box)
+            longest = _lay_out(factors, m, right, box)
         best = -np.inf
         for step in range(stop - start):  # from the likeliest row on, so that most others fall short
             i = (lead + step) % m if given[t] < 0 else start
-            bound = 0.0
+            bound, length = 0.0, 0.0
             for k in range(rank):
                 bound += max(factors[i, k] * box[k, 0], factors[i, k] * box[k, 1])
-            if max(bound, lifted[i]) + margin <= best:
+                length += factors[i, k] ** 2
+            if max(min(bound, np.sqrt(length * longest)), lifted[i]) + margin <= best:
                 continue
             for j in range(n):
                 line[j], spreads[j] = 0.0, margin
@@ -71,7 +72,10 @@ def pick(
                 line[cols[cell]] += (1 - kept) * (means[cell] - scalars[OFFSET] - line[cols[cell]])
                 spreads[cols[cell]] = margin * np.sqrt(kept)
                 cell = following[cell]
+            hopeful = 0  # counting vectorises, which the loop that draws cannot
             for j in range(n):
+                hopeful += line[j] + spreads[j] > best
+            for j in range(n if hopeful else 0):
                 if line[j] + spreads[j] > best:
                     value = line[j] + spreads[j] * min(rng.standard_normal() / reach, 1.0)
                     if value > best and not _holds(banned, i * n + j):
@@ -80,14 +84,20 @@ def pick(
 
 
 @compiled
-def _lay_out(factors: Floats, m: int, right: Floats, box: Floats) -> None:
-    """Store Vᵀ in ``right``, and the least and greatest of each coordinate in ``box``."""
+def _lay_out(factors: Floats, m: int, right: Floats, box: Floats) -> float:
+    """Store Vᵀ in ``right`` and each coordinate's range in ``box``. Gives the largest ‖vⱼ‖²."""
+    lengths = np.zeros(right.shape[1])
     for k in range(len(right)):
         low, high = np.inf, -np.inf
         for j in range(right.shape[1]):
             right[k, j] = factors[m + j, k]
+            lengths[j] += right[k, j] ** 2
             low, high = min(low, right[k, j]), max(high, right[k, j])
         box[k, 0], box[k, 1] = low, high
+    longest = 0.0
+    for length in lengths:
+        longest = max(longest, length)
+    return longest
 
 
 @compiled
