@@ -1,8 +1,8 @@
 """Best-entry search: samples to stop, and how often the answer is more than epsilon from the best."""
 
 import numpy as np
-from harness import FRESH, data_file, main, over, report
 
+from harness import FRESH, data_file, main, over, report
 from lowrank_agents import LUCB, SMEAE, LowRankLUCB
 from lowrank_envs import LowRankBandit
 
@@ -14,7 +14,9 @@ def _search(seed, agent, problem, epsilon, **settings):
 
 
 def searches(name, runs, agent, problem, epsilon=0.05, at_most=0.05, **settings):
-    samples, wrong = np.transpose(over(_search, range(FRESH, FRESH + runs), agent, problem, epsilon, **settings))
+    samples, wrong = np.transpose(
+        over(_search, range(FRESH, FRESH + runs), agent, problem, epsilon, **settings)
+    )
     report(f"{name}: mean samples", samples.mean())
     report(f"{name}: share wrong of {runs} runs", wrong.mean(), at_most=at_most)
     return samples

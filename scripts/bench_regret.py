@@ -7,9 +7,9 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
-from harness import FRESH, JOBS, data_file, main, over, peak_memory, report
 from scipy.stats import gmean
 
+from harness import FRESH, JOBS, data_file, main, over, peak_memory, report
 from lowrank_agents import ESTR, LRB, MOSS, EnsembleSampling, Greedy, LowRankThompson, compare
 from lowrank_envs import LowRankBandit, LowRankContextualBandit
 
@@ -61,7 +61,9 @@ def synthetic():
             )
             for rival in GRIDS
         }
-        for agent, regret in ({"LowRankThompson": ours.mean(), "told nothing": untold.mean()} | plain | rivals).items():
+        for agent, regret in (
+            {"LowRankThompson": ours.mean(), "told nothing": untold.mean()} | plain | rivals
+        ).items():
             report(f"{name}: {agent}", regret)
         gains.append(min(plain.values()) / ours.mean())
         rival_gains.append(min(rivals.values()) / ours.mean())
@@ -76,12 +78,17 @@ def synthetic():
 
 def real():
     """Real and full-rank matrices, 20,000 steps, defaults; MOSS is told the noise, its subset is 4·√T."""
-    problems = {"full-rank 50 x 50": {"means": np.random.default_rng(FRESH).normal(size=(50, 50)), "noise_std": 0.5}}
+    problems = {
+        "full-rank 50 x 50": {"means": np.random.default_rng(FRESH).normal(size=(50, 50)), "noise_std": 0.5}
+    }
     for name, noise_std in (("reaction_yields.csv", 10), ("model_accuracy.csv", 0.05)):
         if path := data_file(name):
             problems[name] = {"means": LowRankBandit(means=path).means, "noise_std": noise_std}
     for name, problem in problems.items():
-        ours, plain = np.mean(over(_regret, SEEDS, LowRankThompson, problem, 20_000)), _unstructured(problem, 20_000, 566)
+        ours, plain = (
+            np.mean(over(_regret, SEEDS, LowRankThompson, problem, 20_000)),
+            _unstructured(problem, 20_000, 566),
+        )
         for agent, regret in ({"LowRankThompson": ours} | plain).items():
             report(f"{name}: {agent}", regret)
         if name == "reaction_yields.csv":
@@ -93,7 +100,9 @@ def contextual():
     """The contextual bandit, 100 x 100, rank 3, noise 0.1, 100,000 steps."""
     problem, on = CASES["gaussian 100, noise 0.1"], {"bandit": LowRankContextualBandit}
     report("LowRankThompson, told nothing", np.mean(over(_regret, SEEDS, LowRankThompson, problem, **on)))
-    report("MOSS in each row", np.mean(over(_regret, SEEDS, MOSS, problem, noise_std=0.1, horizon=STEPS, **on)))
+    report(
+        "MOSS in each row", np.mean(over(_regret, SEEDS, MOSS, problem, noise_std=0.1, horizon=STEPS, **on))
+    )
 
 
 def sb3():
@@ -110,13 +119,20 @@ def sb3():
     few = means("ppo,a2c,dqn", SEEDS[:3])
     best = few.regret.idxmin()
     many = means(f"lowrank-thompson,{best}", SEEDS)
-    report(f"regret of {best}, as a multiple", many.regret[best] / many.regret["lowrank-thompson"], at_least=20)
-    report("speed, as a multiple of DQN's", few.seconds["dqn"] / many.seconds["lowrank-thompson"], at_least=100)
+    report(
+        f"regret of {best}, as a multiple", many.regret[best] / many.regret["lowrank-thompson"], at_least=20
+    )
+    report(
+        "speed, as a multiple of DQN's", few.seconds["dqn"] / many.seconds["lowrank-thompson"], at_least=100
+    )
 
 
 def large():
     """A million steps at 1,000 x 1,000, rank 3, noise 0.1, defaults."""
-    env, start = gym.make("LowRankBandit-v0", shape=(1000, 1000), rank=3, instance_seed=FRESH), time.perf_counter()
+    env, start = (
+        gym.make("LowRankBandit-v0", shape=(1000, 1000), rank=3, instance_seed=FRESH),
+        time.perf_counter(),
+    )
     LowRankThompson(env, seed=FRESH).learn(10**6)
     report("seconds", time.perf_counter() - start, at_most=120)
     report("peak memory, GB", peak_memory(), at_most=1)

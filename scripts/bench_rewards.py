@@ -1,10 +1,10 @@
 """The reward estimators: accuracy, coverage, a published outside figure, and speed."""
 
 import numpy as np
-from harness import FRESH, best_time, main, over, peak_memory, report
 from scipy import sparse
 from scipy.sparse.linalg import svds
 
+from harness import FRESH, best_time, main, over, peak_memory, report
 from lowrank_agents import estimate_rewards, max_entry_error
 from lowrank_envs import LowRankBandit
 
@@ -30,7 +30,9 @@ def _accuracy(seed, family, size=200, rank=3, count=60_000):
 def accuracy():
     """200 x 200, rank 3 (given only to the paper's estimator), noise 0.1, 60,000 samples, 20 instances."""
     for family in ("gaussian", "mixture"):
-        papers, ours, rmse, covered, right = np.mean(over(_accuracy, range(FRESH, FRESH + 20), family), axis=0)
+        papers, ours, rmse, covered, right = np.mean(
+            over(_accuracy, range(FRESH, FRESH + 20), family), axis=0
+        )
         report(f"{family}: largest entry error, the paper's", papers)
         report(f"{family}: largest entry error, default", ours)
         report(f"{family}: their ratio", papers / ours, at_least=3)
@@ -44,14 +46,18 @@ def _outside(seed):
     errors = []
     for means, settings in ((np.ones((50, 50)), {"rank": 1, "method": "spectral"}), (signs, {})):
         env = LowRankBandit(means=means, noise_std=1)
-        errors.append(max_entry_error(estimate_rewards(*sample(env, seed, 10_000), env.shape, **settings), means))
+        errors.append(
+            max_entry_error(estimate_rewards(*sample(env, seed, 10_000), env.shape, **settings), means)
+        )
     return errors
 
 
 def outside():
     """50 x 50, rank 1, noise 1, 10,000 samples, 200 runs, within two standard errors of Jedra et al. (2024)."""
     spectral, default = np.mean(over(_outside, range(FRESH, FRESH + 200)), axis=0)
-    report("largest entry error, spectral, all ones (theirs 0.53 ± 0.03)", spectral, at_least=0.47, at_most=0.59)
+    report(
+        "largest entry error, spectral, all ones (theirs 0.53 ± 0.03)", spectral, at_least=0.47, at_most=0.59
+    )
     report("largest entry error, default, random signs (two-stage 0.355 ± 0.015)", default, at_most=0.385)
 
 

@@ -1,8 +1,8 @@
 """Replay a table of reaction yields as a lab would: batches of 8 experiments, until one yields 95."""
 
 import numpy as np
-from harness import FRESH, data_file, main, over, report
 
+from harness import FRESH, data_file, main, over, report
 from lowrank_agents import LowRankThompson
 from lowrank_envs.tables import read_matrix
 
@@ -11,7 +11,10 @@ BATCH, GOAL = 8, 95
 
 def _experiments(seed, yields, guided):
     """How many experiments it takes. One that the table leaves blank is spent, and teaches nothing."""
-    agent, order = LowRankThompson(shape=yields.shape, seed=seed), np.random.default_rng(seed).permutation(yields.size)
+    agent, order = (
+        LowRankThompson(shape=yields.shape, seed=seed),
+        np.random.default_rng(seed).permutation(yields.size),
+    )
     for done in range(0, yields.size, BATCH):
         batch = agent.ask(BATCH, fresh=True) if guided else order[done : done + BATCH]  # as `lowrank suggest`
         results = yields.flat[batch]

@@ -41,7 +41,9 @@ def peak_memory() -> float:
 
 def report(name: str, value: float, *, at_least: float | None = None, at_most: float | None = None) -> None:
     """Print one figure, with its target if it has one."""
-    bounds = [f"{sign} {bound:,g}" for sign, bound in ((">=", at_least), ("<=", at_most)) if bound is not None]
+    bounds = [
+        f"{sign} {bound:,g}" for sign, bound in ((">=", at_least), ("<=", at_most)) if bound is not None
+    ]
     met = (at_least is None or value >= at_least) and (at_most is None or value <= at_most)
     verdict = f"target {' and '.join(bounds)}: {'met' if met else 'MISSED'}" if bounds else ""
     figure = f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}"

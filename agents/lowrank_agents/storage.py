@@ -49,11 +49,19 @@ def write(path: FilePath, agent: Any, settings: dict[str, Any]) -> None:
     arrays: Arrays = {}
     encoded = {name: _encode(value, arrays) for name, value in settings.items()}
     content = {"class": type(agent).__name__, "settings": encoded, "state": _encode(agent, arrays)}
-    with atomic_write(path) as file, zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+    with (
+        atomic_write(path) as file,
+        zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive,
+    ):
         for name, array in arrays.items():
             with archive.open(name, "w", force_zip64=True) as member:
                 np.lib.format.write_array(member, array, allow_pickle=False)
-        header = {"format": FORMAT, "version": VERSION, "digest": _digest(content, archive), "content": content}
+        header = {
+            "format": FORMAT,
+            "version": VERSION,
+            "digest": _digest(content, archive),
+            "content": content,
+        }
         archive.writestr(_HEADER, json.dumps(header))
 
 

@@ -9,7 +9,14 @@ import pytest
 import lowrank_agents as agents
 from lowrank_envs import LowRankBandit
 
-PER_ROW = [agents.LowRankThompson, agents.UCB, agents.MOSS, agents.ThompsonSampling, agents.Greedy, agents.RandomPlay]
+PER_ROW = [
+    agents.LowRankThompson,
+    agents.UCB,
+    agents.MOSS,
+    agents.ThompsonSampling,
+    agents.Greedy,
+    agents.RandomPlay,
+]
 WHOLE = [agents.SMEAE, agents.LowRankLUCB, agents.LUCB, agents.ESTR, agents.LRB, agents.EnsembleSampling]
 ALL = {agent.__name__: agent for agent in PER_ROW + WHOLE} | {
     "ETC": partial(agents.ExploreThenCommit, horizon=2000)
@@ -51,7 +58,9 @@ def test_learn_decides_as_ask_and_tell_do_on_every_path(make):
 
 
 @every_agent
-@pytest.mark.parametrize(("shape", "best"), [((2, 5), (1, 3)), ((5, 2), (3, 0)), ((1, 4), (0, 2)), ((1, 1), (0, 0))])
+@pytest.mark.parametrize(
+    ("shape", "best"), [((2, 5), (1, 3)), ((5, 2), (3, 0)), ((1, 4), (0, 2)), ((1, 1), (0, 0))]
+)
 def test_odd_shapes_and_rewards_far_from_the_unit_interval(make, shape, best):
     means = np.full(shape, -3.2)
     means[best] = 100
@@ -148,7 +157,11 @@ def test_agents_of_whole_entries_refuse_rows(make):
 
 @pytest.mark.parametrize("make", [agents.LowRankThompson, agents.SMEAE, agents.LowRankLUCB])
 def test_bad_settings_are_named(make):
-    for settings, message in [({"rank": 9}, "rank"), ({"noise_std": -1}, "noise_std"), ({"seed": -1}, "seed")]:
+    for settings, message in [
+        ({"rank": 9}, "rank"),
+        ({"noise_std": -1}, "noise_std"),
+        ({"seed": -1}, "seed"),
+    ]:
         with pytest.raises(ValueError, match=message):
             make(shape=(8, 10), **settings)
     with pytest.raises(ValueError, match="GB"):

@@ -3,7 +3,16 @@ import math
 import numpy as np
 import pytest
 
-from lowrank_agents import ESTR, LRB, MOSS, UCB, EnsembleSampling, ExploreThenCommit, LowRankThompson, RandomPlay
+from lowrank_agents import (
+    ESTR,
+    LRB,
+    MOSS,
+    UCB,
+    EnsembleSampling,
+    ExploreThenCommit,
+    LowRankThompson,
+    RandomPlay,
+)
 from lowrank_agents.bandits.posterior import Chain, Summary
 from lowrank_envs import LowRankBandit, LowRankContextualBandit
 
@@ -41,7 +50,9 @@ def test_thompson_regret_flattens_without_low_rank():
 
 def test_thompson_shares_what_it_learns_between_rows():
     env = LowRankContextualBandit((60, 60))
-    assert 2.5 * regret(LowRankThompson, env, 10_000) < regret(MOSS, env, 10_000, noise_std=0.1, horizon=10_000)
+    assert 2.5 * regret(LowRankThompson, env, 10_000) < regret(
+        MOSS, env, 10_000, noise_std=0.1, horizon=10_000
+    )
 
 
 def test_batches_are_diverse_and_fresh_ones_are_untried():
@@ -85,7 +96,9 @@ def test_explore_then_commit_explores_for_the_papers_length(method):
     gaps = env.best_mean - env.means
     assert agent.exploration_length == length
     assert gaps[agent.best_entry] < (0.02 if method == "refined" else 0.5)
-    assert env.regret == pytest.approx(length * gaps.mean() + (50_000 - length) * gaps[agent.best_entry], rel=0.02)
+    assert env.regret == pytest.approx(
+        length * gaps.mean() + (50_000 - length) * gaps[agent.best_entry], rel=0.02
+    )
     with pytest.raises(ValueError, match="horizon"):
         ExploreThenCommit(shape=(4, 4)).ask()
 

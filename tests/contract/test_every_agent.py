@@ -6,9 +6,9 @@ import zipfile
 import gymnasium as gym
 import numpy as np
 import pytest
-from agent_cases import CASES, SAVED
 
 import lowrank_agents
+from agent_cases import CASES, SAVED
 
 every_case = pytest.mark.parametrize(("agent", "make_env", "settings"), CASES.values(), ids=CASES)
 
@@ -70,7 +70,9 @@ def test_an_unsupported_space_says_what_is_needed(agent, make_env, settings):
         agent(gym.make("Pendulum-v1"), **settings)
 
 
-@pytest.mark.parametrize("path", sorted(SAVED.glob("saved_v*/*.zip")), ids=lambda path: f"{path.parent.name}-{path.stem}")
+@pytest.mark.parametrize(
+    "path", sorted(SAVED.glob("saved_v*/*.zip")), ids=lambda path: f"{path.parent.name}-{path.stem}"
+)
 def test_files_of_every_released_format_open(path):
     agent, make_env, _ = CASES[path.stem]
     assert agent.load(path, make_env()).learn(100).num_timesteps == 400

@@ -40,7 +40,9 @@ def imports():
                 if isinstance(node, ast.Import):
                     yield from ((".".join(parts), alias.name) for alias in node.names)
                 elif isinstance(node, ast.ImportFrom):
-                    base = importlib.util.resolve_name("." * node.level + (node.module or ""), ".".join(parts[:-1]))
+                    base = importlib.util.resolve_name(
+                        "." * node.level + (node.module or ""), ".".join(parts[:-1])
+                    )
                     yield from ((".".join(parts), f"{base}.{alias.name}") for alias in node.names)
 
 

@@ -6,8 +6,8 @@ import zipfile
 
 import numpy as np
 import pytest
-from agent_cases import CASES, SAVED, bandit
 
+from agent_cases import CASES, SAVED, bandit
 from lowrank_agents import SMEAE, LowRankThompson, storage
 
 

@@ -19,7 +19,9 @@ def log_of(means, count, noise=0.1, seed=0):
 
 
 def coverage(estimate, means, scale=1.0):
-    return np.mean(np.abs(estimate.to_dense() - means) <= 1.96 * scale * estimate.stderr(*np.indices(means.shape)))
+    return np.mean(
+        np.abs(estimate.to_dense() - means) <= 1.96 * scale * estimate.stderr(*np.indices(means.shape))
+    )
 
 
 @pytest.mark.parametrize("shape", [(12, 9), (90, 120)])
@@ -116,7 +118,9 @@ def test_shifting_and_scaling_rewards_shifts_and_scales_the_estimate(seed, shift
     np.testing.assert_allclose(after.stderr(rows, cols) / abs(scale), before.stderr(rows, cols), rtol=0.05)
 
 
-@pytest.mark.parametrize("convert", [np.int8, np.uint8, np.float32, lambda values: values.tolist(), pd.Series])
+@pytest.mark.parametrize(
+    "convert", [np.int8, np.uint8, np.float32, lambda values: values.tolist(), pd.Series]
+)
 def test_narrow_integers_and_lists_are_indices(convert):
     rows, cols, rewards = log_of(LowRankBandit((100, 120)).means, 5000)
     estimate = estimate_rewards(convert(rows), convert(cols), rewards, (100, 120), rank=2)
@@ -125,7 +129,9 @@ def test_narrow_integers_and_lists_are_indices(convert):
 
 
 def test_labelled_columns():
-    log = pd.DataFrame({"base": ["007", "NA"] * 20, "ligand": pd.Categorical([5, 5, 9, 9] * 10), "y": [1, 2, 3, 4] * 10})
+    log = pd.DataFrame(
+        {"base": ["007", "NA"] * 20, "ligand": pd.Categorical([5, 5, 9, 9] * 10), "y": [1, 2, 3, 4] * 10}
+    )
     estimate = estimate_rewards(log.base, log.ligand, log.y)
     assert (estimate.row_labels, estimate.col_labels) == (("007", "NA"), (5, 9))
     np.testing.assert_allclose(estimate.predict(log.base, log.ligand), log.y, atol=1e-4)

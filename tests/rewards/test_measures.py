@@ -6,7 +6,11 @@ from lowrank_agents import condition_number, incoherence, max_entry_error, max_r
 
 def test_matrix_errors():
     error, zero = np.array([[3.0, -4.0], [0.0, 4.5]]), np.zeros((2, 2))
-    assert (max_entry_error(error, zero), max_row_error(error, zero), max_row_error(error, zero, 1)) == (4.5, 5, 7)
+    assert (max_entry_error(error, zero), max_row_error(error, zero), max_row_error(error, zero, 1)) == (
+        4.5,
+        5,
+        7,
+    )
     with pytest.raises(ValueError, match="shape"):
         max_entry_error(error, zero[:1])
 

@@ -55,7 +55,7 @@ class Cells:
     def add(self, arms: Ints, rewards: Floats) -> None:
         """Count checked samples."""
         self._reserve(min(self.size + len(arms), self.shape[0] * self.shape[1]))
-        arms, rewards = np.require(arms, requirements="CW"), np.require(rewards, requirements="CW")
+        arms, rewards = arms.copy(), rewards.copy()  # contiguous and writeable: one compiled form serves all
         self.size, scatter, binary = _add(
             self._slots, self._places, self._moments, self.size, self.shape[1], arms, rewards
         )

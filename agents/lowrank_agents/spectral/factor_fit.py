@@ -66,7 +66,11 @@ class FactorFitter:
     def __init__(self, cells: Cells, noise_std: float | None) -> None:
         self.shape = cells.shape
         self.order = np.argsort(cells.arms)
-        self.rows, self.cols, self.counts = (x[self.order] for x in (cells.rows, cells.cols, cells.counts))
+        self.rows, self.cols, self.counts = (
+            cells.rows[self.order],
+            cells.cols[self.order],
+            cells.counts[self.order],
+        )
         self.centre = float(cells.means.mean())
         spread = np.sqrt(cells.means.var() + cells.scatter / cells.total + (noise_std or 0.0) ** 2)
         self.scale = float(max(spread, 1e-8 * abs(self.centre))) or 1.0
@@ -173,7 +177,7 @@ def _update(own: Side, other: Side, weights: Any, valued: Any) -> tuple[Side, fl
     information = np.empty((size, rank, rank))
     information[:, i, j] = information[:, j, i] = sums[:, : len(i)]
     information += precision
-    cov = np.linalg.inv(information)
+    cov: Any = np.linalg.inv(information)
     pull, linear = sums[:, len(i) :], valued @ other.mean + precision @ centre
     free, slope = np.einsum("ikl,il->ik", cov, linear), np.einsum("ikl,il->ik", cov, pull)
     total = weights.sum()

@@ -123,7 +123,7 @@ def _refined(cells: "Cells", rank: int | None, noise_std: float | None) -> Rewar
         variance_factors=variance,
         unexplained=scale**2 * (residual or doubt.probability * doubt.upper),
         unexcluded=scale**2 * max(residual, doubt.upper),
-        seen=Seen(*(x[fitter.order] for x in (cells.arms, cells.counts, cells.means))) if residual else None,
+        seen=Seen(cells.arms[fitter.order], fitter.counts, cells.means[fitter.order]) if residual else None,
     )
 
 

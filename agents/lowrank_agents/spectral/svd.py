@@ -33,6 +33,8 @@ def truncated_svd(matrix: Any, rank: int) -> tuple[Floats, Floats, Floats]:
 def product_svd(left: Floats, right: Floats, rank: int) -> tuple[Floats, Floats, Floats]:
     """``truncated_svd`` of ``left @ right.T``, from the factors alone."""
     room = ((0, 0), (0, max(0, rank - left.shape[1])))
-    (left_basis, left_core), (right_basis, right_core) = (np.linalg.qr(np.pad(f, room)) for f in (left, right))
+    (left_basis, left_core), (right_basis, right_core) = (
+        np.linalg.qr(np.pad(f, room)) for f in (left, right)
+    )
     u, s, vt = np.linalg.svd(left_core @ right_core.T, full_matrices=False)
     return left_basis @ u[:, :rank], s[:rank], right_basis @ vt[:rank].T

@@ -39,7 +39,7 @@ class VarianceModel:
 
     def best(self, misses: Floats, residual: bool) -> Variances:
         """The likeliest variances, given each entry's expected squared miss; τ = 0 unless ``residual``."""
-        sums = np.bincount(self._group, misses)
+        sums = self._sums(misses)
         ratios = np.zeros(1)
         if residual:
             peak = _COARSE[self._profile(sums, np.exp(_COARSE))[0].argmax()]
@@ -51,7 +51,7 @@ class VarianceModel:
     def doubt(self, misses: Floats) -> Doubt:
         """Weigh an exactly low-rank matrix against one with a residual."""
         ratios = np.exp(np.arange(_COARSE[0], _COARSE[-1], 0.05))
-        likelihood, noise = self._profile(np.bincount(self._group, misses), np.append(ratios, 0.0))
+        likelihood, noise = self._profile(self._sums(misses), np.append(ratios, 0.0))
         odds = np.exp((likelihood - likelihood.max()) / self.dispersion(misses, self.best(misses, True)))
         weights = odds[:-1] * _PRIOR_ODDS * 0.05 * ratios / (1 + ratios) ** 2
         if not weights.any():
@@ -69,6 +69,9 @@ class VarianceModel:
         squares = misses / (variances.noise / self._counts + variances.residual)[self._group]
         kurtosis = np.mean(squares**2) / np.mean(squares) ** 2 if squares.any() else 3.0
         return float(1 + max(0.0, kurtosis - 3) / 2 / np.average(self._counts, weights=self._sizes))
+
+    def _sums(self, misses: Floats) -> Floats:
+        return np.asarray(np.bincount(self._group, misses), np.float64)
 
     def _profile(self, sums: Floats, ratios: Floats) -> tuple[Floats, Floats]:
         """For each τ²/σ², the log-likelihood and the σ² that attains it."""

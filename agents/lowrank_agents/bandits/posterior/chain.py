@@ -2,7 +2,6 @@
 
 import copy
 import math
-from typing import Any
 
 import numpy as np
 
@@ -90,7 +89,7 @@ class Chain:
         self.factors = factors
         self._centres, self._roots = np.zeros(factors.shape), np.zeros((*factors.shape, self.rank))
 
-    def _state(self) -> tuple[Any, ...]:
+    def _state(self) -> tuple[Floats, Floats, Floats, Floats, int, Ints, Ints, Floats, Floats]:
         cells = self.cells
         data = cells.shape[0], cells.rows, cells.cols, self.worth, cells.means
         return self.factors, self._centres, self._roots, self.scalars, *data
@@ -99,7 +98,7 @@ class Chain:
         """Sweeps take the sides in turn; ``by_row`` ends on the rows."""
         sweeps += by_row and (sweeps + self._rows_last) % 2 == 0
         self._rows_last ^= sweeps % 2 == 1
-        return gibbs.sweep(rng, *self._state(), *vars(self._prior).values(), self._rows_last, sweeps)
+        return gibbs.sweep(rng, *self._state(), self._rows_last, sweeps, *vars(self._prior).values())
 
     def _small_factors(self, rng: np.random.Generator, count: int) -> Floats:
         return 0.3 * math.sqrt(self._prior.typical) * rng.standard_normal((len(self.factors), count))

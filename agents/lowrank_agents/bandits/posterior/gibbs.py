@@ -171,8 +171,8 @@ def _draw_variances(
 @compiled
 def sweep(
     rng: Generator, factors: Floats, centres: Floats, roots: Floats, scalars: Floats, m: int, rows: Ints,
-    cols: Ints, counts: Floats, means: Floats, centre: float, scale: float, typical: float, scatter: float,
-    repeats: float, rows_last: bool, sweeps: int,
+    cols: Ints, counts: Floats, means: Floats, rows_last: bool, sweeps: int, centre: float, scale: float,
+    typical: float, scatter: float, repeats: float,
 ) -> Floats:  # fmt: skip
     """Draw one side, then μ, τ and σ; ``sweeps`` times, sides in turn. Gives each cell's mean less its fit."""
     size = len(rows)
