@@ -77,9 +77,15 @@ def synthetic():
 
 
 def real():
-    """Real and full-rank matrices, 20,000 steps, defaults; MOSS is told the noise, its subset is 4·√T."""
+    """Real, full-rank and binary rewards, 20,000 steps, defaults; MOSS is told the noise, its subset is 4·√T."""
     problems = {
         "full-rank 50 x 50": {"means": np.random.default_rng(FRESH).normal(size=(50, 50)), "noise_std": 0.5}
+    }
+    problems["Bernoulli mixture 50 x 50"] = {
+        "shape": (50, 50),
+        "family": "mixture",
+        "noise": "bernoulli",
+        "noise_std": 0.5,
     }
     for name, noise_std in (("reaction_yields.csv", 10), ("model_accuracy.csv", 0.05)):
         if path := data_file(name):

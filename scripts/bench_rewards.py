@@ -53,7 +53,10 @@ def _outside(seed):
 
 
 def outside():
-    """50 x 50, rank 1, noise 1, 10,000 samples, 200 runs, within two standard errors of Jedra et al. (2024)."""
+    """Beside Jedra et al. (2024): 50 x 50, rank 1, noise 1, 10,000 samples, 200 runs.
+
+    The bounds are two standard errors of theirs.
+    """
     spectral, default = np.mean(over(_outside, range(FRESH, FRESH + 200)), axis=0)
     report(
         "largest entry error, spectral, all ones (theirs 0.53 ± 0.03)", spectral, at_least=0.47, at_most=0.59

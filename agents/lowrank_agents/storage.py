@@ -78,7 +78,8 @@ def read(path: FilePath) -> Saved:
         except _DAMAGE as error:
             raise ValueError(f"{path} is not a saved agent, or is damaged: {error}") from None
     raise ValueError(
-        f"{path} has format version {header['version']}, newer than this release's {VERSION}: upgrade lowrank-rl"
+        f"{path} has format version {header['version']}, newer than this release's {VERSION}: "
+        "upgrade lowrank-rl"
     )
 
 

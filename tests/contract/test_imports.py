@@ -64,5 +64,6 @@ def test_only_the_lab_imports_torch():
 
 @pytest.mark.parametrize("module", ["lowrank_envs", "lowrank_agents", "lowrank_agents.lab.cli"])
 def test_importing_loads_nothing_heavy(module):
-    code = f"import sys, {module}; print(*{{'numba', 'scipy', 'pandas', 'matplotlib', 'torch'}} & set(sys.modules))"
+    heavy = {"numba", "scipy", "pandas", "matplotlib", "torch"}
+    code = f"import sys, {module}; print(*{heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == []

@@ -60,7 +60,8 @@ class BanditAgent(Agent):
             raise ValueError(f"the environment has shape {collector.matrix_shape}, not {self.shape}")
         if not contextual and theirs.n_actions != self.n_arms:
             raise ValueError(
-                f"shape {self.shape} has {self.n_arms} arms, but the environment has {theirs.n_actions} actions"
+                f"shape {self.shape} has {self.n_arms} arms, "
+                f"but the environment has {theirs.n_actions} actions"
             )
         if contextual:
             self._require_rows_served()
@@ -204,6 +205,6 @@ class BestEntryAgent(BanditAgent):
         return max(spread / 40, noise_std / 20) if self.epsilon is None else self.epsilon
 
     def _stop(self, flat: bool = False) -> None:
-        """Stop, unless all rewards so far are equal (``flat``) and an entry may well not have been tried."""
+        """Stop, unless all rewards so far are equal (``flat``) and an entry may be untried."""
         if not flat or self.num_timesteps >= self.n_arms * math.log(self.n_arms / self.delta):
             self.stopping_time = self.num_timesteps

@@ -13,7 +13,7 @@ Labels = tuple[Any, ...] | None
 def encode(*columns: Any, size: int | None, name: str) -> tuple[list[Ints], int, Labels]:
     """Codes for columns that share one set of values, the size of that set, and its labels.
 
-    Numbers are codes already, in ``[0, size)``. Text and categoricals are labels, coded in order of appearance.
+    Numbers are codes already. Text and categoricals are labels, coded in order of appearance.
     """
     if not any(_is_labelled(column) for column in columns):
         codes = [checks.indices(column, 2**62 if size is None else size, name).ravel() for column in columns]

@@ -13,8 +13,8 @@ _LARGEST_DENSE = 1 << 12
 def truncated_svd(matrix: Any, rank: int) -> tuple[Floats, Floats, Floats]:
     """The best approximation of that rank as U (m, r), σ (r,) descending and V (n, r): U·diag(σ)·Vᵀ.
 
-    ``matrix`` is sparse, dense or an operator. Unlike SciPy's ``svds``, it may be zero, and the rank may be min(m, n).
-    The result is the same on every call.
+    ``matrix`` is sparse, dense or an operator. Unlike in SciPy's ``svds``, it may be zero, and the rank
+    may be min(m, n). The result is the same on every call.
     """
     m, n = matrix.shape
     require_memory(8 * (m + n) * (3 * rank + 20), f"a decomposition of rank {rank} of a {m:,} x {n:,} matrix")

@@ -17,7 +17,7 @@ class ArmTable:
     """Statistics of all arms or of a random subset. An arm's place in the table is its *slot*.
 
     Slots are in random order, so that ties and first pulls favour no part of the matrix. With ``per_row``
-    the table is m runs of ``width`` slots, one for each row, and the subset is of columns; else it is one run.
+    the table is m runs of ``width`` slots, one for each row, and the subset is of columns.
     """
 
     def __init__(

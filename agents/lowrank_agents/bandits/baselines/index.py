@@ -19,7 +19,7 @@ class IndexAgent(BanditAgent):
     """Pulls each arm once, then the one with the largest index. On a contextual bandit it runs in each row.
 
     ``subset=K`` restricts it to K random arms (contextual: columns); feedback on others is ignored.
-    Indices are kept between steps. What they share, the time and an estimated σ, is renewed every 1% of steps.
+    What all indices share, the time and an estimated σ, is renewed every 1% of steps.
     """
 
     serves_rows = True
@@ -128,7 +128,7 @@ class UCB(IndexAgent):
 
 
 class MOSS(IndexAgent):
-    """The bonus is σ·√(2·max(0, log(T/(K·N)))/N) for K arms. Without a ``horizon`` T, it is the time so far."""
+    """The bonus is σ·√(2·max(0, log(T/(K·N)))/N) for K arms. T is ``horizon``, or the time so far."""
 
     def __init__(self, env: Any = None, *, horizon: int | None = None, **settings: Any) -> None:
         self.horizon = None if horizon is None else checks.whole(horizon, "horizon", 1)

@@ -108,7 +108,7 @@ def condition(
     factors: Floats, centres: Floats, roots: Floats, start: int, stop: int, own: Ints, other: Ints,
     weights: Floats, values: Floats,
 ) -> None:  # fmt: skip
-    """Turn one side's priors, given as Λ·mean in ``centres`` and Λ in ``roots``, into its conditional laws."""
+    """Turn one side's priors, Λ·mean in ``centres`` and Λ in ``roots``, into its conditional laws."""
     rank = factors.shape[1]
     other_start = stop if start == 0 else 0
     for cell in range(len(own)):
@@ -174,7 +174,7 @@ def sweep(
     cols: Ints, counts: Floats, means: Floats, rows_last: bool, sweeps: int, centre: float, scale: float,
     typical: float, scatter: float, repeats: float,
 ) -> Floats:  # fmt: skip
-    """Draw one side, then μ, τ and σ; ``sweeps`` times, sides in turn. Gives each cell's mean less its fit."""
+    """Draw one side, then μ, τ and σ; ``sweeps`` times, sides in turn. Gives each mean less its fit."""
     size = len(rows)
     weights, values = np.empty(size), np.empty(size)
     for remaining in range(sweeps - 1, -1, -1):

@@ -35,7 +35,7 @@ def pick(
         for i in range(start, stop):
             for k in range(rank):
                 factors[i, k] += other_heat * (sample[i, k] - factors[i, k])
-    # The cells of each row as a linked list, and the highest of their means, which the row's bound must cover.
+    # The cells of each row as a linked list, and their highest mean, which the row's bound must cover.
     first, following, lifted = np.full(m, -1), np.empty(len(rows), np.int64), np.full(m, -np.inf)
     lead = 0
     for cell in range(len(rows)):

@@ -37,7 +37,7 @@ class Summary:
         self.shape = m, n = chain.cells.shape
         self.winners: Ints = np.concatenate(winners)
         self.noise, self.residual = float(noises.mean()), float(residuals.mean())
-        # A residual that the data pin down, well above the least that the model allows, rejects exact low rank.
+        # A residual that the data pin down, well above its floor, rejects exact low rank.
         self.rejected = bool(np.quantile(residuals, 0.05) > max(0.6 * self.residual, 0.02 * self.noise))
         self._centre, self._cells = float(offsets.mean()), chain.cells
         self._worth = chain.worth
