@@ -5,16 +5,16 @@ import stable_baselines3 as sb3
 import torch
 from stable_baselines3.common.env_util import make_vec_env
 
-from bench_mdp import GAMMA, SEEDS, make
+from bench_mdp import GAMMA, SEEDS, curve, make
 from harness import main, over, report
-from lowrank_agents import normalised_gap
+from lowrank_agents import LowRankRL, normalised_gap
 
-BUDGET, CHECKPOINTS, LANES = 1_000_000, 4, 32
+BUDGET, CHECKPOINTS, LANES = 950_000, 4, 32
 # States share nothing, so a table (no hidden layer on the one-hot state) is the natural network.
 SETTINGS = {
-    "PPO": {"learning_rate": 0.01, "n_steps": 512, "batch_size": 2048, "n_epochs": 4, "gae_lambda": 0.0},
+    "PPO": {"learning_rate": 0.05, "n_steps": 512, "batch_size": 2048, "n_epochs": 4, "gae_lambda": 0.0},
     "DQN": {
-        "learning_rate": 0.001,
+        "learning_rate": 0.0015,
         "batch_size": 256,
         "train_freq": 4,
         "buffer_size": BUDGET,
@@ -28,16 +28,18 @@ def gaps(seed, name, **changes):
     torch.set_num_threads(1)
     lanes, truth = make_vec_env(lambda: make(seed), LANES, seed), make(seed).unwrapped
     settings = {"gamma": GAMMA, "policy_kwargs": {"net_arch": []}} | SETTINGS[name] | changes
-    model, curve = getattr(sb3, name)("MlpPolicy", lanes, seed=seed, device="cpu", **settings), []
+    model, found = getattr(sb3, name)("MlpPolicy", lanes, seed=seed, device="cpu", **settings), []
     for _ in range(CHECKPOINTS):
         model.learn(BUDGET // CHECKPOINTS, reset_num_timesteps=False)
         policy = model.predict(np.arange(1000), deterministic=True)[0]
-        curve.append(normalised_gap(truth.kernel, truth.rewards, policy, GAMMA))
-    return curve
+        found.append(normalised_gap(truth.kernel, truth.rewards, policy, GAMMA))
+    return found
 
 
 def deep():
     """The normalised gap at the best checkpoint, as a mean of 3 seeds."""
+    ours = over(curve, SEEDS[:3], "mixture", LowRankRL, [BUDGET // 10], {"gamma": GAMMA})
+    report(f"LowRankRL, at {BUDGET // 10:,} samples", np.mean(ours))
     for name in SETTINGS:
         report(
             f"{name}, within {BUDGET:,} samples",
