@@ -22,8 +22,8 @@ CASES = {
     "gaussian 300, noise 0.1": {"shape": (300, 300), "rank": 3, "noise_std": 0.1},
 }
 GRIDS = {
-    ESTR: {"exploration": (2, 4, 8, 16), "optimism": (2, 4)},
-    LRB: {"exploration": (2, 4, 8, 16), "width": (0.4, 0.7)},
+    ESTR: {"exploration": (1, 2, 4, 8, 16), "optimism": (2, 4)},
+    LRB: {"exploration": (1, 2, 4, 8, 16), "width": (0.4, 0.7, 0.9)},
     EnsembleSampling: {"models": (30, 200), "prior_scale": (1, 2), "perturbation": (0.7, 1.2)},
 }
 TUNED = Path(__file__).with_name("rival_settings.json")

@@ -25,10 +25,10 @@ class LowRankThompson(BanditAgent):
 
     Rank, noise, offset and scale are learned as it goes. It departs from the textbook rule twice:
 
-    - While it is still trying many new entries, samples are cooled: one side's factors are taken at their
-      conditional mean, so a doubtful row is tried against a column that is known to be good, which teaches
-      most and costs least. As new entries get rare it warms to the full posterior, which checks the rest,
-      and under heavy noise, where a whole factor can hide, to a fifth wider than that.
+    - While it is still trying many new entries, one side's factors are taken at their conditional mean, so
+      a doubtful row is tried against a column that is known to be good, which teaches most and costs
+      least. Under heavy noise, where a whole factor can hide, the other side is drawn up to 40% wider.
+      As new entries get rare it moves to the full posterior, which checks the rest.
     - An entry with N pulls is pulled up to N/2 times for one sample, but only once new entries are rare,
       and at most √t/8 times. That saves samples of the posterior and never ends exploration.
     """
@@ -76,7 +76,7 @@ class LowRankThompson(BanditAgent):
             least = math.ceil(count / min(128, self.n_arms))
             return self._batch(count, _NO_ARMS, lambda arms: np.maximum(1 + cells.counts_of(arms), least))
         arms, counts = self._draw(1 + min(sum(self.shape) // 50, 100) + min(t // 500, 8), _NO_ARMS)
-        most = min(math.sqrt(t) / 8, 0.03 / (self._novelty + 1e-9))
+        most = min(math.sqrt(t) / 8, (0.05 + 0.35 * self._chain.noisiness**2) / (self._novelty + 1e-9))
         if cells.binary:  # little can be gained over an entry that nearly always pays
             misses = counts * (1 - cells.means[cells.find(arms)])
             most *= np.maximum(1, 0.4 * (counts + 2) / (misses + 1))
@@ -84,9 +84,9 @@ class LowRankThompson(BanditAgent):
 
     def _draw(self, draws: int, banned: Ints) -> tuple[Ints, Floats]:
         """The winners of so many samples, and how often each has been pulled."""
-        noisiness = self._chain.noisiness
-        warmth = max(0.0, 1 - self._novelty / (0.03 + noisiness**2 / 2))
-        heats, misses = (1 + 0.2 * noisiness * warmth, warmth), self._chain.advance(self.rng)
+        misses, doubt = self._chain.advance(self.rng), self._chain.noisiness**2
+        warmth = max(0.0, 1 - self._novelty / (0.03 + doubt))
+        heats = 1 + doubt * (0.4 - 0.35 * warmth), warmth
         arms = self._chain.pick(self.rng, misses, np.full(draws, -1), banned, heats)
         counts = self._chain.cells.counts_of(arms)
         self._novelty += (np.count_nonzero(counts < 2) - draws * self._novelty) / _MEMORY
