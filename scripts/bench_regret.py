@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import math
 import time
 from pathlib import Path
 
@@ -13,7 +14,7 @@ from harness import FRESH, JOBS, data_file, main, over, peak_memory, report
 from lowrank_agents import ESTR, LRB, MOSS, EnsembleSampling, Greedy, LowRankThompson, compare
 from lowrank_envs import LowRankBandit, LowRankContextualBandit
 
-STEPS, SEEDS = 100_000, range(FRESH, FRESH + 20)
+STEPS, SEEDS = 100_000, range(2 * FRESH, 2 * FRESH + 20)
 CASES = {
     "gaussian 50, noise 0.5": {"shape": (50, 50), "rank": 2, "noise_std": 0.5},
     "gaussian 100, noise 0.1": {"shape": (100, 100), "rank": 3, "noise_std": 0.1},
@@ -77,7 +78,7 @@ def synthetic():
 
 
 def real():
-    """Real, full-rank and binary rewards, 20,000 steps, defaults; MOSS is told the noise, its subset is 4·√T."""
+    """Real, full-rank and binary rewards, 20,000 steps, defaults; MOSS is told the noise."""
     problems = {
         "full-rank 50 x 50": {"means": np.random.default_rng(FRESH).normal(size=(50, 50)), "noise_std": 0.5}
     }
@@ -93,7 +94,7 @@ def real():
     for name, problem in problems.items():
         ours, plain = (
             np.mean(over(_regret, SEEDS, LowRankThompson, problem, 20_000)),
-            _unstructured(problem, 20_000, 566),
+            _unstructured(problem, 20_000, math.ceil(4 * 20_000**0.5)),
         )
         for agent, regret in ({"LowRankThompson": ours} | plain).items():
             report(f"{name}: {agent}", regret)

@@ -201,7 +201,7 @@ class BestEntryAgent(BanditAgent):
         return self._leader
 
     def _tolerance(self, spread: float, noise_std: float) -> float:
-        """``epsilon``, or else a fortieth of the range of the means, but at least a twentieth of the noise."""
+        """``epsilon``, or else a fortieth of the range of the means, floored by the noise."""
         return max(spread / 40, noise_std / 20) if self.epsilon is None else self.epsilon
 
     def _stop(self, flat: bool = False) -> None:

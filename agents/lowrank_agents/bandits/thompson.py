@@ -49,6 +49,7 @@ class LowRankThompson(BanditAgent):
         self.rank = None if rank is None else checks.matrix_rank(rank, self.shape)
         self._chain = Chain(self.shape, self.rank, self.noise_std)
         self._novelty = 1.0  # the share of recent picks that had been pulled once or never
+        self._warmth = 0.0  # from 0, for one side at its mean, to 1, for the full posterior
 
     def ask(self, count: int | None = None, *, rows: ArrayLike | None = None, fresh: bool = False) -> Ints:
         """As ``BanditAgent.ask``. With ``fresh``, ``count`` distinct entries that have not been tried."""
@@ -76,7 +77,7 @@ class LowRankThompson(BanditAgent):
             least = math.ceil(count / min(128, self.n_arms))
             return self._batch(count, _NO_ARMS, lambda arms: np.maximum(1 + cells.counts_of(arms), least))
         arms, counts = self._draw(1 + min(sum(self.shape) // 50, 100) + min(t // 500, 8), _NO_ARMS)
-        most = min(math.sqrt(t) / 8, (0.05 + 0.35 * self._chain.noisiness**2) / (self._novelty + 1e-9))
+        most = min(math.sqrt(t) / 8, (0.03 + 0.15 * self._chain.noisiness**2) / (self._novelty + 1e-9))
         if cells.binary:  # little can be gained over an entry that nearly always pays
             misses = counts * (1 - cells.means[cells.find(arms)])
             most *= np.maximum(1, 0.4 * (counts + 2) / (misses + 1))
@@ -85,8 +86,9 @@ class LowRankThompson(BanditAgent):
     def _draw(self, draws: int, banned: Ints) -> tuple[Ints, Floats]:
         """The winners of so many samples, and how often each has been pulled."""
         misses, doubt = self._chain.advance(self.rng), self._chain.noisiness**2
-        warmth = max(0.0, 1 - self._novelty / (0.03 + doubt))
-        heats = 1 + doubt * (0.4 - 0.35 * warmth), warmth
+        # Warmth never falls again: that would throttle the search just when a doubt remains.
+        self._warmth = max(self._warmth, 1 - self._novelty / (0.03 + doubt))
+        heats = 1 + doubt * (0.4 - 0.3 * self._warmth), self._warmth
         arms = self._chain.pick(self.rng, misses, np.full(draws, -1), banned, heats)
         counts = self._chain.cells.counts_of(arms)
         self._novelty += (np.count_nonzero(counts < 2) - draws * self._novelty) / _MEMORY
