@@ -157,7 +157,7 @@ def test_the_command_sweeps_over_a_file_and_writes_its_reports(lowrank, tmp_path
         ("--agents moss(sub=3)", "moss has no setting 'sub'"),
         ("--agents moss,moss", "named once"),
         ("--agents nowhere:Agent", "cannot be imported"),
-        ("--agents ppo", "pip install 'lowrank-rl[sb3]'"),
+        ("--agents ppo", "lowrank-rl[sb3]: pip install stable-baselines3"),
         ("--set rank=99", "the rank of a 40 x 60 matrix"),
         ("--set noise=bernoulli", "means in [0, 1]"),
         ("--set colour=red", "no setting 'colour'"),

@@ -129,7 +129,7 @@ def contender(spec: Any, kind: str) -> Contender:
     name = _known(name)
     if name in SB3:
         if importlib.util.find_spec("stable_baselines3") is None:
-            raise ValueError(f"{name} needs Stable-Baselines3: pip install 'lowrank-rl[sb3]'")
+            raise ValueError(f"{name} needs the extra lowrank-rl[sb3]: pip install stable-baselines3")
         return Contender(name + suffix, name.upper(), (SB3[name] if kind in ANY_BANDIT else {}) | settings)
     entry = ROSTER[name]
     if kind not in entry.kinds:

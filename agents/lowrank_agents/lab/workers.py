@@ -80,7 +80,7 @@ def on_cluster(
         import cloudpickle
         from distributed import Client, as_completed
     except ImportError:
-        raise ValueError("a scheduler needs Dask: pip install 'lowrank-rl[cluster]'") from None
+        raise ValueError("a scheduler needs the extra lowrank-rl[cluster]: pip install distributed") from None
     own = [sys.modules[name] for name in modules if _is_users(name)]
     for module in own:
         cloudpickle.register_pickle_by_value(module)

@@ -13,7 +13,7 @@ from lowrank_envs.support import factors
 from lowrank_envs.support.checks import Floats, Ints, require_memory
 
 from .labels import Labels, lookup
-from .svd import product_svd, truncated_svd
+from .svd import Decomposed, product_svd, truncated_svd
 
 
 class Seen(NamedTuple):
@@ -25,7 +25,7 @@ class Seen(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class RewardEstimate:
+class RewardEstimate(Decomposed):
     """An estimate of an m x n matrix of mean rewards.
 
     Attributes:
@@ -54,33 +54,16 @@ class RewardEstimate:
     def shape(self) -> tuple[int, int]:
         return len(self.mean_factors[0]), len(self.mean_factors[1])
 
-    @property
-    def left(self) -> Floats:
-        return self._triplets[0]
-
-    @property
-    def singular_values(self) -> Floats:
-        return self._triplets[1]
-
-    @property
-    def right(self) -> Floats:
-        return self._triplets[2]
-
-    @cached_property
-    def _triplets(self) -> tuple[Floats, Floats, Floats]:
+    def _decompose(self) -> tuple[Floats, Floats, Floats]:
         left, right = self.mean_factors
         if self.seen is None:
-            triplets = product_svd(left, right, self.rank)
-        else:
-            rows, cols = np.divmod(self.seen.arms, self.shape[1])
-            cells, smooth = np.arange(len(rows)), factors.entries(left, right, rows, cols)
-            moves = self._corrected(smooth.copy(), cells, cells, variance=False) - smooth
-            whole = aslinearoperator(left) @ aslinearoperator(right.T)
-            whole += aslinearoperator(sparse.csr_array((moves, (rows, cols)), self.shape))
-            triplets = truncated_svd(whole, self.rank)
-        for array in triplets:
-            array.flags.writeable = False
-        return triplets
+            return product_svd(left, right, self.rank)
+        rows, cols = np.divmod(self.seen.arms, self.shape[1])
+        cells, smooth = np.arange(len(rows)), factors.entries(left, right, rows, cols)
+        moves = self._corrected(smooth.copy(), cells, cells, variance=False) - smooth
+        whole = aslinearoperator(left) @ aslinearoperator(right.T)
+        whole += aslinearoperator(sparse.csr_array((moves, (rows, cols)), self.shape))
+        return truncated_svd(whole, self.rank)
 
     @property
     def best_entry(self) -> tuple[int, int]:

@@ -1,5 +1,7 @@
 """The truncated singular value decomposition behind every estimator."""
 
+from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -38,3 +40,29 @@ def product_svd(left: Floats, right: Floats, rank: int) -> tuple[Floats, Floats,
     )
     u, s, vt = np.linalg.svd(left_core @ right_core.T, full_matrices=False)
     return left_basis @ u[:, :rank], s[:rank], right_basis @ vt[:rank].T
+
+
+class Decomposed(ABC):
+    """An estimate with leading singular triplets, which are computed on first use and are read-only."""
+
+    @property
+    def left(self) -> Floats:
+        return self._triplets[0]
+
+    @property
+    def singular_values(self) -> Floats:
+        return self._triplets[1]
+
+    @property
+    def right(self) -> Floats:
+        return self._triplets[2]
+
+    @abstractmethod
+    def _decompose(self) -> tuple[Floats, Floats, Floats]: ...
+
+    @cached_property
+    def _triplets(self) -> tuple[Floats, Floats, Floats]:
+        triplets = self._decompose()
+        for array in triplets:
+            array.flags.writeable = False
+        return triplets

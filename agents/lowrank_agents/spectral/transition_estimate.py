@@ -14,11 +14,11 @@ from lowrank_envs.support.checks import Floats
 from . import long_run
 from .directions import scales
 from .labels import Labels, lookup
-from .svd import product_svd, truncated_svd
+from .svd import Decomposed, product_svd, truncated_svd
 
 
 @dataclass(frozen=True, eq=False)
-class TransitionEstimate:
+class TransitionEstimate(Decomposed):
     """P̂ = ``sparse`` + ``row_factors`` @ ``col_factors``: an S x S matrix whose rows sum to one.
 
     Attributes:
@@ -56,20 +56,7 @@ class TransitionEstimate:
         """The number of transitions seen from each state."""
         return self.tally.sum(axis=1)
 
-    @property
-    def left(self) -> Floats:
-        return self._triplets[0]
-
-    @property
-    def singular_values(self) -> Floats:
-        return self._triplets[1]
-
-    @property
-    def right(self) -> Floats:
-        return self._triplets[2]
-
-    @cached_property
-    def _triplets(self) -> tuple[Floats, Floats, Floats]:
+    def _decompose(self) -> tuple[Floats, Floats, Floats]:
         if self.frequency_factors is not None:
             return product_svd(*self.frequency_factors, self.rank)
         shares = self.visits / self.visits.sum()
