@@ -52,6 +52,11 @@ def test_equal_rewards_so_far_are_no_proof_that_all_are_equal(agent):
     assert search.best_entry == (7, 9)
 
 
+@searchers
+def test_a_constant_matrix_without_noise_stops(agent):
+    assert agent(LowRankBandit(means=np.full((5, 6), 2.0), noise_std=0), seed=0).identify(10**6).done
+
+
 def test_published_sme_ae_follows_algorithm_1():
     env = LowRankBandit((6, 8), family="homogeneous", gap=0.1)
     agent, candidates = SMEAE(shape=(6, 8), rank=2, constant=0.01, seed=0), np.arange(48)

@@ -74,6 +74,10 @@ def test_uneven_sampling_does_not_bias_the_default():
     assert max_entry_error(estimate_rewards(rows[kept], cols[kept], rewards[kept], means.shape), means) < 0.15
 
 
+def test_one_sample_gives_no_confidence():
+    assert estimate_rewards([0], [0], [2.0], (3, 3)).stderr(1, 1) == np.inf
+
+
 def test_a_row_never_seen_has_a_wide_error():
     rows, cols, rewards = log_of(LowRankBandit().means, 10_000)
     estimate = estimate_rewards(rows, cols, rewards, (41, 60))

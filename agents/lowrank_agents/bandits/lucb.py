@@ -98,12 +98,15 @@ class LowRankLUCB(BestEntryAgent):
         self._round.told(len(arms))
         if self.done or not self._round.over:
             return
-        if not self._finishing:
+        if self._chain.cells.flat:  # nothing to model yet
+            self._round.plan(self.rng, self.rng.integers(self.n_arms, size=self.num_timesteps // 2))
+            self._stop(flat=True)
+        elif not self._finishing:
             verdict, limit = self._judge(_SHORT_RUN), self.delta / _MARGIN
             if verdict.risk <= limit:  # a longer run of the chain has to agree
                 verdict = self._judge(_LONG_RUN)
             if verdict.risk <= limit and not self.certify:
-                self._stop(self._chain.cells.flat)
+                self._stop()
             self._finishing = self.certify and verdict.risk <= limit
             self._round.plan(self.rng, self._next_round(verdict))
         if self._finishing:

@@ -121,7 +121,7 @@ def _refined(cells: "Cells", rank: int | None, noise_std: float | None) -> Rewar
         has_signal=residual > 0 or varies > 0.25 * _total(*variance),
         mean_factors=mean,
         variance_factors=variance,
-        unexplained=scale**2 * (residual or doubt.probability * doubt.upper),
+        unexplained=scale**2 * (residual or doubt.probability * doubt.upper) if cells.total > 1 else np.inf,
         unexcluded=scale**2 * max(residual, doubt.upper),
         seen=Seen(cells.arms[fitter.order], fitter.counts, cells.means[fitter.order]) if residual else None,
     )

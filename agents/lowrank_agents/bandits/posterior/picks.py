@@ -12,6 +12,10 @@ from lowrank_envs.support.jit import compiled
 
 from .gibbs import NOISE, OFFSET, RESIDUAL, redraw
 
+_MOST_SCANNED = (
+    1 << 20
+)  # entries for one pick; of a larger matrix, the likeliest row and a random run of rows
+
 
 @compiled
 def pick(
@@ -51,15 +55,19 @@ def pick(
         redraw(rng, factors, centres, roots, start if rows_last else m, stop if rows_last else m + n, heat)
         if t == 0 or not rows_last:
             longest = _lay_out(factors, m, right, box)
-        best = -np.inf
+        best, budget = -np.inf, _MOST_SCANNED
+        shift = int(rng.random() * m) if m * n > _MOST_SCANNED else 0
         for step in range(stop - start):  # from the likeliest row on, so that most others fall short
-            i = (lead + step) % m if given[t] < 0 else start
+            i = (lead + (step and 1 + (step - 1 + shift) % (m - 1))) % m if given[t] < 0 else start
             bound, length = 0.0, 0.0
             for k in range(rank):
                 bound += max(factors[i, k] * box[k, 0], factors[i, k] * box[k, 1])
                 length += factors[i, k] ** 2
             if max(min(bound, np.sqrt(length * longest)), lifted[i]) + margin <= best:
                 continue
+            if budget <= 0 and best > -np.inf:
+                break
+            budget -= n
             for j in range(n):
                 line[j], spreads[j] = 0.0, margin
             for k in range(rank):
