@@ -77,7 +77,7 @@ class LowRankThompson(BanditAgent):
             least = math.ceil(count / min(128, self.n_arms))
             return self._batch(count, _NO_ARMS, lambda arms: np.maximum(1 + cells.counts_of(arms), least))
         arms, counts = self._draw(1 + min(sum(self.shape) // 50, 100) + min(t // 500, 8), _NO_ARMS)
-        most = min(math.sqrt(t) / 8, (0.03 + 0.15 * self._chain.noisiness**2) / (self._novelty + 1e-9))
+        most: Any = min(math.sqrt(t) / 8, (0.03 + 0.15 * self._chain.noisiness**2) / (self._novelty + 1e-9))
         if cells.binary:  # little can be gained over an entry that nearly always pays
             misses = counts * (1 - cells.means[cells.find(arms)])
             most *= np.maximum(1, 0.4 * (counts + 2) / (misses + 1))
