@@ -73,8 +73,15 @@ def wait_until(condition):
         time.sleep(0.05)
 
 
+def heed_interrupts():
+    """Tests run as a background job inherit an ignored SIGINT, which a user's terminal does not."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
 def started(stack, command, **options):
-    process = stack.enter_context(subprocess.Popen(command, stderr=subprocess.DEVNULL, **options))
+    process = stack.enter_context(
+        subprocess.Popen(command, stderr=subprocess.DEVNULL, preexec_fn=heed_interrupts, **options)
+    )
     stack.callback(process.kill)
     return process
 
