@@ -99,7 +99,9 @@ def _krylov(system: LinearOperator, gains: Floats, tolerance: float) -> Floats |
     target, x = gains / scale, np.cos(np.arange(size)) / np.sqrt(size)
     for _ in range(3):  # a restart mends a breakdown, or a residual that has drifted from the true one
         with np.errstate(all="ignore"):
-            x, spent = bicgstab(system, target, x, rtol=tolerance, maxiter=min(size // 4, _MOST_KRYLOV_STEPS))
+            x, spent = bicgstab(
+                system, target, x0=x, rtol=tolerance, atol=0, maxiter=min(size // 4, _MOST_KRYLOV_STEPS)
+            )
             if np.linalg.norm(system @ x - target) <= 10 * tolerance * np.linalg.norm(target):
                 return x * scale
         if spent > 0:

@@ -66,7 +66,7 @@ def stationary(kernel: LinearOperator, guess: Floats) -> Floats:
         law = guess + np.linalg.lstsq(system, guess - system @ guess, rcond=1e-14)[0]
     else:
         operator = LinearOperator(kernel.shape, lambda x: x - kernel.T @ x + guess * x.sum(), dtype=float)
-        law, failed = lgmres(operator, guess, guess, rtol=1e-10, maxiter=_MOST_STEPS // 30)
+        law, failed = lgmres(operator, guess, x0=guess, rtol=1e-10, atol=0, maxiter=_MOST_STEPS // 30)
         if failed:
             raise ValueError("the stationary law was not found: the chain mixes too slowly")
     law = np.maximum(law, 0)

@@ -78,7 +78,7 @@ class TransitionEstimate(Decomposed):
         )
         values = factors.entries(self.row_factors, self.col_factors.T, rows.ravel(), cols.ravel())
         if self.sparse is not None and rows.size:
-            values += self.sparse[rows.ravel(), cols.ravel()]
+            values += self.sparse[rows.flatten(), cols.flatten()]
         return values.reshape(rows.shape)[()]
 
     def log_loss(self, states: Any, next_states: Any) -> float:
