@@ -40,3 +40,10 @@ def row_argmax(left: Floats, right: Floats) -> Ints:
     """The column of the largest entry of each row."""
     blocks = row_blocks((len(left), len(right)))
     return np.concatenate([(left[block] @ right.T).argmax(axis=1) for block in blocks])
+
+
+def largest(values: Floats, count: int) -> Ints:
+    """The places of the ``count`` largest values of a block, in no order; all, if there are fewer."""
+    if not len(values):
+        return np.empty(0, np.int64)
+    return np.argpartition(-values, min(count, len(values)) - 1)[:count]

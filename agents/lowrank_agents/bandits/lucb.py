@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import log_ndtr, logsumexp, ndtri
 
-from lowrank_envs.support import checks
+from lowrank_envs.support import checks, factors
 from lowrank_envs.support.checks import Floats, Ints
 
 from .base import HEAVY_TAILS, BestEntryAgent
@@ -83,7 +83,7 @@ class LowRankLUCB(BestEntryAgent):
             raise ValueError("there are no rewards yet to rank the entries by")
         found = []
         for start, means, variances in self._summarise(*self._chain.fork(), _LONG_RUN).blocks():
-            best = _largest(means, k)
+            best = factors.largest(means, k)
             for arm, mean, reach in zip(start + best, means[best], z * variances[best] ** 0.5, strict=True):
                 found.append(
                     Entry(*divmod(int(arm), self.shape[1]), *map(float, (mean, mean - reach, mean + reach)))
@@ -126,12 +126,11 @@ class LowRankLUCB(BestEntryAgent):
         self._epsilon = self._tolerance(leading.mean() - lowest, self._sigma)
         risk, rivals, log_risks = 0.0, np.empty(0, np.int64), np.empty(0)
         for start, means, variances in summary.blocks(self._leader):
-            tails = log_ndtr((means - leading.mean() - self._epsilon) / np.sqrt(variances))
-            arms = np.arange(start, start + len(means))
-            risk += np.exp(tails[arms != self._leader]).sum()
-            rivals = np.append(rivals, arms[arms != self._leader])
-            log_risks = np.append(log_risks, tails[arms != self._leader])
-            closest = _largest(log_risks, _RIVALS)
+            others = np.flatnonzero(np.arange(start, start + len(means)) != self._leader)
+            tails = log_ndtr((means - leading.mean() - self._epsilon) / np.sqrt(variances))[others]
+            risk += np.exp(tails).sum()
+            rivals, log_risks = np.append(rivals, start + others), np.append(log_risks, tails)
+            closest = factors.largest(log_risks, _RIVALS)
             rivals, log_risks = rivals[closest], log_risks[closest]
         upsets = summary.winners[summary.samples(summary.winners).diagonal() > leading + self._epsilon]
         return _Verdict(max(risk, len(upsets) / count), rivals, log_risks, upsets)
@@ -161,11 +160,3 @@ class LowRankLUCB(BestEntryAgent):
         self._round.plan(self.rng, arms)
         if not len(arms):
             self._stop()
-
-
-def _largest(values: Floats, count: int) -> Ints:
-    return (
-        np.argpartition(-values, min(count, len(values)) - 1)[:count]
-        if len(values)
-        else np.empty(0, np.int64)
-    )

@@ -13,11 +13,10 @@ from lowrank_envs.support import checks
 from lowrank_envs.support.checks import Floats, Ints
 
 from .base import BanditAgent
-from .posterior import Chain, Summary
+from .posterior import NO_ARMS, Chain, Summary
 
 _WARM_UP = 10  # uniform pulls, which give the priors a centre and a scale
 _MEMORY = 500  # picks over which the share of new entries is averaged
-_NO_ARMS = np.empty(0, np.int64)
 
 
 class LowRankThompson(BanditAgent):
@@ -75,8 +74,8 @@ class LowRankThompson(BanditAgent):
             return self._uniform(count, _WARM_UP - t)
         if count is not None:  # a batch at most doubles what is known of an entry, unless it is a large one
             least = math.ceil(count / min(128, self.n_arms))
-            return self._batch(count, _NO_ARMS, lambda arms: np.maximum(1 + cells.counts_of(arms), least))
-        arms, counts = self._draw(1 + min(sum(self.shape) // 50, 100) + min(t // 500, 8), _NO_ARMS)
+            return self._batch(count, NO_ARMS, lambda arms: np.maximum(1 + cells.counts_of(arms), least))
+        arms, counts = self._draw(1 + min(sum(self.shape) // 50, 100) + min(t // 500, 8), NO_ARMS)
         most: Any = min(math.sqrt(t) / 8, (0.03 + 0.15 * self._chain.noisiness**2) / (self._novelty + 1e-9))
         if cells.binary:  # little can be gained over an entry that nearly always pays
             misses = counts * (1 - cells.means[cells.find(arms)])

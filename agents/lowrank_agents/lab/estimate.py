@@ -93,7 +93,9 @@ def _plain_means(data: _Data, rewards: Floats, test: Bools) -> dict[str, Floats]
 
 
 def _highest(estimate: Any) -> Ints:
-    arms = np.concatenate([start + np.argsort(-block)[:_SHOWN_ENTRIES] for start, block in estimate.blocks()])
+    arms = np.concatenate(
+        [start + factors.largest(block, _SHOWN_ENTRIES) for start, block in estimate.blocks()]
+    )
     return arms[np.argsort(-estimate.predict(*np.divmod(arms, estimate.shape[1])))[:_SHOWN_ENTRIES]]
 
 

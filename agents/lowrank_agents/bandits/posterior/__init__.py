@@ -6,7 +6,7 @@
 entry of a sample, and ``chain`` keeps the sampler's state as the data grow.
 """
 
-from .chain import Chain
+from .chain import NO_ARMS, Chain
 from .summary import Summary
 
-__all__ = ["Chain", "Summary"]
+__all__ = ["NO_ARMS", "Chain", "Summary"]

@@ -14,7 +14,7 @@ from .gibbs import NOISE
 
 FIRST_RANK, LARGEST_RANK = 4, 12  # with no rank given; the residual takes what further factors would
 _BURN_IN = 100  # sweeps, when all the data are new
-_NO_ARMS = np.empty(0, np.int64)
+NO_ARMS = np.empty(0, np.int64)
 
 
 class Chain:
@@ -74,7 +74,7 @@ class Chain:
         rng: np.random.Generator,
         misses: Floats,
         rows: Ints,
-        banned: Ints = _NO_ARMS,
+        banned: Ints = NO_ARMS,
         heats: tuple[float, float] = (1.0, 1.0),
     ) -> Ints:
         """The best arm of the latest sample in each of the rows, or in the matrix for -1: see ``picks``."""
