@@ -1,9 +1,9 @@
-from .access import ForwardAccess as ForwardAccess
-from .access import GenerativeAccess as GenerativeAccess
-from .access import RewardFree as RewardFree
-from .bandit import LowRankBandit as LowRankBandit
-from .bandit import LowRankContextualBandit as LowRankContextualBandit
-from .kernel import Kernel as Kernel
-from .mdp import LowRankMDP as LowRankMDP
+from .access.toy_text import OutcomeTable as OutcomeTable
+from .access.wrappers import ForwardAccess as ForwardAccess
+from .access.wrappers import GenerativeAccess as GenerativeAccess
+from .access.wrappers import RewardFree as RewardFree
+from .bandit.envs import LowRankBandit as LowRankBandit
+from .bandit.envs import LowRankContextualBandit as LowRankContextualBandit
+from .mdp.env import LowRankMDP as LowRankMDP
+from .mdp.kernel import Kernel as Kernel
 from .record import Transitions as Transitions
-from .toy_text import OutcomeTable as OutcomeTable

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .kernel import Kernel
-from .reward_matrix import Means
+from .bandit.reward_matrix import Means
+from .mdp.kernel import Kernel
 from .support.checks import Floats, Ints
 
 Frame = NDArray[np.uint8]

@@ -9,12 +9,12 @@ import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 from gymnasium.vector.utils import batch_space
 
-from .bandit import LowRankBandit, LowRankContextualBandit
-from .mdp import LowRankMDP
+from .bandit.envs import LowRankBandit, LowRankContextualBandit
+from .mdp.env import LowRankMDP
 from .record import Transitions
-from .sampling import Table
 from .support import checks
 from .support.checks import Bools, Floats, Ints
+from .support.sampling import Table
 from .support.spaces import one_hot_vectors
 
 Selection = slice | Bools

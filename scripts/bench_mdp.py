@@ -20,7 +20,7 @@ from lowrank_agents import (
     value_gap,
 )
 from lowrank_envs import ForwardAccess, OutcomeTable
-from lowrank_envs.mdp_families import latent_rewards
+from lowrank_envs.mdp.families import latent_rewards
 
 SEEDS = range(FRESH, FRESH + 10)
 GAMMA = 0.9

@@ -6,7 +6,7 @@ import pandas as pd
 from harness import FRESH, best_time, data_file, main, over, report
 from lowrank_agents import estimate_chain, estimate_transitions
 from lowrank_envs import ForwardAccess, GenerativeAccess
-from lowrank_envs.mdp import LowRankMDP
+from lowrank_envs.mdp.env import LowRankMDP
 
 SEEDS = range(FRESH, FRESH + 10)
 

@@ -9,7 +9,7 @@ import lowrank_agents as agents
 from lowrank_agents import storage
 from lowrank_envs import GenerativeAccess
 
-SAVED = Path(__file__).parent / "contract"
+SAVED = Path(__file__).parent / "storage"
 
 bandit = partial(gym.make, "LowRankBandit-v0", shape=(4, 6))
 contextual = partial(gym.make, "LowRankContextualBandit-v0", shape=(4, 6))

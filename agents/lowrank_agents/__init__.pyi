@@ -13,7 +13,7 @@ from .bandits.lucb import LowRankLUCB as LowRankLUCB
 from .bandits.sme_ae import SMEAE as SMEAE
 from .bandits.thompson import LowRankThompson as LowRankThompson
 from .base import Agent as Agent
-from .lab.compare import compare as compare
+from .comparing.compare import compare as compare
 from .mdps.baselines.q_learning import QLearning as QLearning
 from .mdps.baselines.rf_express import RFExpress as RFExpress
 from .mdps.low_rank_q import LowRankQ as LowRankQ
@@ -26,13 +26,13 @@ from .planning import evaluate as evaluate
 from .planning import normalised_gap as normalised_gap
 from .planning import solve as solve
 from .planning import value_gap as value_gap
+from .rewards.estimate import RewardEstimate as RewardEstimate
+from .rewards.estimators import estimate_rewards as estimate_rewards
 from .spectral.measures import condition_number as condition_number
 from .spectral.measures import incoherence as incoherence
 from .spectral.measures import max_entry_error as max_entry_error
 from .spectral.measures import max_row_error as max_row_error
 from .spectral.measures import subspace_error as subspace_error
-from .spectral.reward_estimate import RewardEstimate as RewardEstimate
-from .spectral.rewards import estimate_rewards as estimate_rewards
-from .spectral.transition_estimate import TransitionEstimate as TransitionEstimate
-from .spectral.transitions import estimate_chain as estimate_chain
-from .spectral.transitions import estimate_transitions as estimate_transitions
+from .transitions.estimate import TransitionEstimate as TransitionEstimate
+from .transitions.estimators import estimate_chain as estimate_chain
+from .transitions.estimators import estimate_transitions as estimate_transitions

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from lowrank_envs.access import Driver, is_ours
-from lowrank_envs.bandit import MatrixBandit
+from lowrank_envs.access.stepping import attribute
+from lowrank_envs.access.wrappers import Driver, is_ours
+from lowrank_envs.bandit.envs import MatrixBandit
 from lowrank_envs.record import Transitions
-from lowrank_envs.stepping import attribute
 from lowrank_envs.support.checks import Floats, Ints
 from lowrank_envs.support.seeding import Purpose, stream
 from lowrank_envs.vector import Lanes

@@ -13,7 +13,7 @@ from lowrank_agents import (
     LowRankThompson,
     RandomPlay,
 )
-from lowrank_agents.bandits.posterior import Chain, Summary
+from lowrank_agents.rewards.posterior import Chain, Summary
 from lowrank_envs import LowRankBandit, LowRankContextualBandit
 
 

@@ -62,7 +62,7 @@ def test_only_the_lab_imports_torch():
     assert all(within(module, [A + "lab"]) for module in users)
 
 
-@pytest.mark.parametrize("module", ["lowrank_envs", "lowrank_agents", "lowrank_agents.lab.cli"])
+@pytest.mark.parametrize("module", ["lowrank_envs", "lowrank_agents", "lowrank_agents.cli.app"])
 def test_importing_loads_nothing_heavy(module):
     heavy = {"numba", "scipy", "pandas", "matplotlib", "torch"}
     code = f"import sys, {module}; print(*{heavy} & set(sys.modules))"

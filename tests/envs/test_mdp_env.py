@@ -6,8 +6,9 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from lowrank_agents import solve
-from lowrank_envs import ForwardAccess, GenerativeAccess, LowRankMDP, sampling
-from lowrank_envs.mdp_families import FAMILIES
+from lowrank_envs import ForwardAccess, GenerativeAccess, LowRankMDP
+from lowrank_envs.mdp.families import FAMILIES
+from lowrank_envs.support import sampling
 
 S, A = 7, 3
 UNIFORM = np.full((S, A), 1 / A)

@@ -6,8 +6,8 @@ from typing import Any, Self
 from lowrank_envs.support import checks
 from lowrank_envs.support.checks import Floats, Ints
 
-from ..spectral.cells import Cells
-from ..spectral.rewards import METHODS, estimate_cells
+from ..rewards.cells import Cells
+from ..rewards.estimators import METHODS, estimate_cells
 from .base import BanditAgent
 
 

@@ -9,9 +9,9 @@ from scipy.special import log_ndtr, logsumexp, ndtri
 from lowrank_envs.support import checks, factors
 from lowrank_envs.support.checks import Floats, Ints
 
-from .base import HEAVY_TAILS, BestEntryAgent
+from ..rewards.posterior import Chain, Summary
 from .baselines.lucb import lucb_round
-from .posterior import Chain, Summary
+from .best_entry import HEAVY_TAILS, BestEntryAgent
 from .rounds import Round
 
 _SHORT_RUN, _LONG_RUN = 40, 320  # samples of the posterior: to plan a round, and to confirm a stop

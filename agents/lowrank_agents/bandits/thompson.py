@@ -12,8 +12,8 @@ from numpy.typing import ArrayLike
 from lowrank_envs.support import checks
 from lowrank_envs.support.checks import Floats, Ints
 
+from ..rewards.posterior import NO_ARMS, Chain, Summary
 from .base import BanditAgent
-from .posterior import NO_ARMS, Chain, Summary
 
 _WARM_UP = 10  # uniform pulls, which give the priors a centre and a scale
 _MEMORY = 500  # picks over which the share of new entries is averaged

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lowrank_envs.kernel import checked_table
+from lowrank_envs.mdp.kernel import checked_table
 from lowrank_envs.record import Transitions
 from lowrank_envs.support.checks import Floats, Ints
 
 from ..planning import Plan, solve
-from ..spectral import backups
-from ..spectral.transition_estimate import TransitionEstimate
-from ..spectral.transitions import check_settings, from_counts
+from ..transitions import backups
+from ..transitions.estimate import TransitionEstimate
+from ..transitions.estimators import check_settings, from_counts
 from .base import MDPAgent
 from .experience import Experience, Tally
 

@@ -8,13 +8,13 @@ from numpy.typing import ArrayLike
 
 from lowrank_envs.support import checks
 from lowrank_envs.support.checks import Floats
+from lowrank_envs.support.labels import Labels, encode
 from lowrank_envs.support.spaces import Spaces
 
 from ..collect import Rollout
 from ..planning import Plan, evaluate
-from ..spectral import backups
-from ..spectral.labels import Labels, encode
-from ..spectral.transitions import refuse_ids
+from ..transitions import backups
+from ..transitions.estimators import refuse_ids
 from .base import CHUNK, discount
 from .model import Planner
 

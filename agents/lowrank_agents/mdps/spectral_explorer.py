@@ -10,7 +10,7 @@ from lowrank_envs.support import checks
 from lowrank_envs.support.checks import Ints
 
 from ..collect import Queries, Request, Rollout
-from ..spectral.transitions import estimate_transitions, from_counts
+from ..transitions.estimators import estimate_transitions, from_counts
 from .base import CHUNK
 from .experience import Tally
 from .model import Estimates, Explorer

@@ -10,7 +10,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, bicgstab, splu
 
-from lowrank_envs.kernel import Kernel
+from lowrank_envs.mdp.kernel import Kernel
 from lowrank_envs.support.checks import Floats, require_memory
 
 _LARGEST_DIRECT = 150  # states; below this, a dense solve beats the overhead of iterating

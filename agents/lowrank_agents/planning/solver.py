@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lowrank_envs.kernel import checked_policy, checked_start, checked_table
+from lowrank_envs.mdp.kernel import checked_policy, checked_start, checked_table
 from lowrank_envs.support import checks
 from lowrank_envs.support.checks import Floats
 

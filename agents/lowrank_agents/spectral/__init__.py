@@ -1,1 +1,1 @@
-"""Estimators: arrays in, a frozen estimate out. Nothing here knows an environment or an agent."""
+"""The paper's estimators, the truncated SVD and the measures of error."""

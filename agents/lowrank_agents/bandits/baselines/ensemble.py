@@ -8,8 +8,8 @@ import numpy as np
 from lowrank_envs.support import checks
 from lowrank_envs.support.checks import Floats, Ints
 
-from ...spectral.reward_estimate import RewardEstimate
-from ..posterior.gibbs import condition, redraw
+from ...rewards.estimate import RewardEstimate
+from ...rewards.posterior.gibbs import condition, redraw
 from .two_stage import TwoStageAgent
 
 

@@ -9,7 +9,7 @@ from scipy.linalg import blas
 from lowrank_envs.support import checks
 from lowrank_envs.support.checks import Floats, Ints
 
-from ...spectral.reward_estimate import RewardEstimate
+from ...rewards.estimate import RewardEstimate
 from .two_stage import TwoStageAgent
 
 

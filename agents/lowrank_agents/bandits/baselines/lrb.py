@@ -8,8 +8,8 @@ import numpy as np
 from lowrank_envs.support import checks
 from lowrank_envs.support.checks import Floats, Ints
 
-from ...spectral.cells import Cells
-from ...spectral.reward_estimate import RewardEstimate
+from ...rewards.cells import Cells
+from ...rewards.estimate import RewardEstimate
 from .two_stage import TwoStageAgent
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from lowrank_envs.support.checks import Floats, Ints
 
-from ..base import BestEntryAgent
+from ..best_entry import BestEntryAgent
 from ..rounds import Round
 from .arms import ArmTable
 

@@ -9,9 +9,9 @@ import numpy as np
 from lowrank_envs.support import checks
 from lowrank_envs.support.checks import Floats, Ints
 
-from ...spectral.cells import Cells
-from ...spectral.reward_estimate import RewardEstimate
-from ...spectral.rewards import estimate_cells
+from ...rewards.cells import Cells
+from ...rewards.estimate import RewardEstimate
+from ...rewards.estimators import estimate_cells
 from ..base import CHUNK, BanditAgent
 from .arms import best_supported
 

@@ -1,0 +1,1 @@
+"""From a user's file to a report: the functions behind ``estimate``, ``suggest`` and ``plan``."""

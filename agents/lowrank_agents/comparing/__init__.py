@@ -1,0 +1,1 @@
+"""Comparing agents: problems, the roster, runs, workers, the result folder and its reports."""

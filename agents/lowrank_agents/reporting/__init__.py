@@ -1,0 +1,1 @@
+"""What all reports share: text for a terminal, figures and output files."""

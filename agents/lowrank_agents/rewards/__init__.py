@@ -1,0 +1,1 @@
+"""The one reward model: observations, likelihoods, priors, fitting, sampling and the estimate."""

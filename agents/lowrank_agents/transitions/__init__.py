@@ -1,0 +1,1 @@
+"""The one transition model: counts, factors, shrinkage and the estimate."""

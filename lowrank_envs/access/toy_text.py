@@ -1,0 +1,62 @@
+"""The table of a toy-text environment: ``P[s][a] = [(probability, next state, reward, terminated), ...]``."""
+
+from typing import Any
+
+import numpy as np
+
+from ..mdp.kernel import laws
+from ..support import checks, sampling
+from ..support.checks import Bools, Floats, Ints
+from ..support.spaces import Spaces
+
+
+class OutcomeTable:
+    """The outcomes of each state and action as (A, S, K) arrays, padded with outcomes of probability zero."""
+
+    def __init__(self, env: Any) -> None:
+        inner = env.unwrapped
+        spaces = Spaces.of(inner)
+        if not (hasattr(inner, "P") and spaces.n_states):
+            raise ValueError(
+                f"{inner} cannot give generative access: that needs LowRankMDP-v0, or Discrete spaces and a "
+                "toy-text table P[state][action] = [(probability, next state, reward, terminated), ...]"
+            )
+        states = range(spaces.state_start, spaces.state_start + spaces.n_states)
+        actions = range(spaces.action_start, spaces.action_start + spaces.n_actions)
+        try:
+            lists = [
+                np.array(inner.P[s][a], float).reshape(len(inner.P[s][a]), 4) for a in actions for s in states
+            ]
+        except (LookupError, TypeError, ValueError) as error:
+            raise ValueError(f"the attribute P of {inner} is not a toy-text table: {error!r}") from None
+        width = max(1, *map(len, lists))
+        checks.require_memory(64 * len(lists) * width, f"the table of {inner}")
+        table = np.tile([0.0, spaces.state_start, 0, 0], (len(lists), width, 1))
+        for row, outcomes in zip(table, lists, strict=True):
+            row[: len(outcomes)] = outcomes
+        chances, targets, rewards, ends = table.transpose(2, 0, 1).reshape(
+            4, len(actions), len(states), width
+        )
+        self._chances = laws(chances, "the table P", ("action", "state"))
+        self._targets = checks.indices(targets - spaces.state_start, len(states), "the next states in P")
+        self._rewards = checks.finite(rewards, "the rewards in P")
+        self._ends = ends != 0
+        self._alias = sampling.alias_table(self._chances)
+
+    def serve(self, states: Ints, actions: Ints, rng: np.random.Generator) -> tuple[Ints, Floats, Bools]:
+        """Next states, rewards and terminations of checked, flat pairs."""
+        rows = actions * self._chances.shape[1] + states
+        at = actions, states, sampling.draw_many(self._alias, rows, rng.random(len(rows)))
+        return self._targets[at], self._rewards[at], self._ends[at]
+
+    def to_arrays(self) -> tuple[Floats, Floats, Floats]:
+        """For ``solve``: P (A, S, S) given that the episode goes on, R (S, A), and ``continuing`` (S, A)."""
+        n_actions, n_states = len(self._chances), len(self._chances[0])
+        checks.require_memory(8 * n_actions * n_states**2, f"a dense kernel of {n_states:,} states")
+        going = self._chances * ~self._ends
+        continuing = going.sum(axis=2, keepdims=True)
+        weights = np.where(continuing > 0, going, self._chances)
+        kernel = np.zeros((n_actions, n_states, n_states))
+        actions, states, _ = np.ogrid[:n_actions, :n_states, :1]
+        np.add.at(kernel, (actions, states, self._targets), weights / weights.sum(axis=2, keepdims=True))
+        return kernel, (self._chances * self._rewards).sum(axis=2).T, np.minimum(continuing[..., 0].T, 1)

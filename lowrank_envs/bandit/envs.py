@@ -1,0 +1,208 @@
+"""Bandits whose mean rewards form an m x n matrix M: pick an entry, or pick a column for a given row."""
+
+import math
+import os
+import warnings
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import ArrayLike
+
+from ..support import checks
+from ..support.checks import Floats, Ints
+from ..support.spaces import one_hot_vectors
+from .families import draw_factors
+from .reward_matrix import DenseMeans, Means, from_factors
+
+NOISES = ("gaussian", "uniform", "bernoulli")
+Labels = tuple[str, ...] | None
+_OBSERVATION = np.ones(1, np.float32)
+
+
+class MatrixBandit(gym.Env[Any, Any]):
+    """What both bandits share: the instance, the noise, the counters and the frames.
+
+    Args:
+        shape, rank, family, gap, instance_seed: the random instance; ``reset(seed=...)`` seeds noise only.
+        noise: ``"gaussian"``, ``"uniform"`` (bounded, with the same deviation) or ``"bernoulli"``.
+        noise_std: the standard deviation of Gaussian and uniform noise.
+        means: your own matrix in place of a random one: an array, a data frame or the path of a table.
+        labels: whether that table's first row and column are labels; left out, the file decides.
+    """
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 30}  # noqa: RUF012
+
+    def __init__(
+        self,
+        shape: tuple[int, int] = (40, 60),
+        rank: int = 2,
+        family: str = "gaussian",
+        noise: str = "gaussian",
+        noise_std: float = 0.1,
+        instance_seed: int = 0,
+        gap: float | None = None,
+        means: ArrayLike | str | os.PathLike[str] | None = None,
+        labels: bool | None = None,
+        render_mode: str | None = None,
+    ) -> None:
+        self.noise = checks.one_of(noise, "noise", NOISES)
+        self.noise_std = checks.number(noise_std, "noise_std")
+        self.render_mode = render_mode and checks.one_of(render_mode, "render_mode", ["rgb_array"])
+        self.row_labels: Labels = None
+        self.col_labels: Labels = None
+        self.matrix: Means
+        if means is None:
+            self.matrix = from_factors(*draw_factors(family, shape, rank, gap, instance_seed))
+        else:
+            table, self.row_labels, self.col_labels = _own_matrix(means, labels)
+            self.matrix = DenseMeans(table)
+        self.shape = self.matrix.shape
+        self.best_mean = float(self.matrix.row_best.max())
+        if noise == "bernoulli" and not 0 <= self.matrix.lowest <= self.best_mean <= 1 + 1e-12:
+            raise ValueError(
+                f"Bernoulli noise needs means in [0, 1], but they span [{self.matrix.lowest:g}, "
+                f"{self.best_mean:g}]; family='mixture' gives such means"
+            )
+        self.n_samples = 0
+        self.regret = 0.0
+        self.has_reset = False
+        self._episode_regret = 0.0
+        self._pulls = None
+        if render_mode:
+            from ..render import PullMap
+
+            self._pulls = PullMap(self.matrix)
+
+    @property
+    def means(self) -> Floats:
+        """The ground truth, read-only."""
+        table = self.matrix.to_dense()
+        table.flags.writeable = False
+        return table
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        super().reset(seed=seed)
+        self.has_reset = True
+        self._episode_regret = 0.0
+        return self._observe(), {"regret": 0.0}
+
+    def render(self) -> Any:
+        return None if self._pulls is None else self._pulls.frame()
+
+    def _observe(self) -> Any:
+        raise NotImplementedError
+
+    def _rewards(self, means: Any, size: tuple[int, ...] | None) -> Any:
+        """Noisy rewards: one if ``size`` is None. One by one or at once, they use the same random numbers."""
+        rng = self._np_random or self.np_random
+        if self.noise == "gaussian":
+            return means + self.noise_std * rng.standard_normal(size)
+        if self.noise == "uniform":
+            return means + self.noise_std * math.sqrt(12) * (rng.random(size) - 0.5)
+        return 1.0 * (rng.random(size) < means)
+
+    def _step(self, arm: int, best: float) -> tuple[Any, float, bool, bool, dict[str, float]]:
+        if not self.has_reset:
+            raise gym.error.ResetNeeded("call reset() before step()")
+        mean = self.matrix.of_arm(arm)
+        reward = self._rewards(mean, None)
+        self.n_samples += 1
+        self.regret += best - mean
+        self._episode_regret += best - mean
+        if self._pulls is not None:
+            self._pulls.add(arm)
+        return self._observe(), reward, False, False, {"regret": self._episode_regret}
+
+    def serve(self, arms: Ints, best: Floats | float) -> tuple[Floats, Floats]:
+        """Rewards and regrets of checked arms against the means ``best``: the core of every batched path."""
+        means = self.matrix.of_arms(arms)
+        regrets = best - means
+        self.n_samples += arms.size
+        self.regret += regrets.item() if arms.size == 1 else float(regrets.sum())
+        if self._pulls is not None:
+            self._pulls.add(arms)
+        return self._rewards(means, arms.shape), regrets
+
+
+class LowRankBandit(MatrixBandit):
+    """``LowRankBandit-v0``: action ``row * n + column`` pays that entry of M plus noise."""
+
+    def __init__(self, *args: Any, **settings: Any) -> None:
+        super().__init__(*args, **settings)
+        self._n_arms = self.shape[0] * self.shape[1]
+        self.action_space = spaces.Discrete(self._n_arms)
+        self.observation_space = spaces.Box(0, 1, (1,), np.float32)
+
+    def step(self, action: Any) -> Any:
+        return self._step(checks.index(action, self._n_arms, "the action"), self.best_mean)
+
+    def pull(self, actions: ArrayLike) -> Floats:
+        """The rewards of many actions at once. They count as samples, but not as steps of the episode."""
+        return self.serve(checks.indices(actions, self._n_arms, "actions"), self.best_mean)[0]
+
+    def _observe(self) -> Any:
+        return _OBSERVATION.copy()
+
+
+class LowRankContextualBandit(MatrixBandit):
+    """``LowRankContextualBandit-v0``: the observation is a uniformly drawn row, and the action a column.
+
+    Regret is measured against the best column of each row. ``one_hot=True`` encodes the row as a vector.
+    """
+
+    def __init__(self, *args: Any, one_hot: bool = False, **settings: Any) -> None:
+        super().__init__(*args, **settings)
+        m, n = self.shape
+        checks.whole(m, "the number of rows of a contextual bandit", 2)
+        self.one_hot = one_hot
+        self.action_space = spaces.Discrete(n)
+        self.observation_space = spaces.Box(0, 1, (m,), np.float32) if one_hot else spaces.Discrete(m)
+        self._row = 0
+
+    def step(self, action: Any) -> Any:
+        n = self.shape[1]
+        arm = self._row * n + checks.index(action, n, "the action")
+        return self._step(arm, self.matrix.row_best.item(self._row))
+
+    def draw_rows(self, count: int) -> Ints:
+        """The rows of the next ``count`` visitors, to be answered with ``pull``."""
+        return self.np_random.integers(self.shape[0], size=checks.whole(count, "count"))
+
+    def pull(self, actions: ArrayLike, rows: ArrayLike) -> Floats:
+        """The rewards of many columns at once, each in its row."""
+        cols = checks.indices(actions, self.shape[1], "actions")
+        rows = checks.indices(rows, self.shape[0], "rows")
+        if rows.shape != cols.shape:
+            raise ValueError(f"actions of shape {cols.shape} do not match rows of shape {rows.shape}")
+        return self.serve(rows * self.shape[1] + cols, self.matrix.row_best.take(rows))[0]
+
+    def _observe(self) -> Any:
+        self._row = int((self._np_random or self.np_random).random() * self.shape[0])
+        return one_hot_vectors(self._row, self.shape[0]) if self.one_hot else self._row
+
+
+def _own_matrix(means: Any, labels: bool | None) -> tuple[Floats, Labels, Labels]:
+    """A user's matrix and its labels, with each blank cell set to the mean of its column."""
+    row_labels = col_labels = None
+    if isinstance(means, str | os.PathLike):
+        from ..tables import read_matrix
+
+        table = read_matrix(means, labels=labels)
+        means, row_labels, col_labels = table.values, table.row_labels, table.col_labels
+    elif hasattr(means, "columns") and hasattr(means, "index"):
+        row_labels, col_labels = tuple(map(str, means.index)), tuple(map(str, means.columns))
+    values = checks.floats(means, "means")
+    if values.ndim != 2 or values.size == 0:
+        raise ValueError(f"means must be a matrix with at least one entry, but has shape {values.shape}")
+    blank = np.isnan(values)
+    checks.finite(np.where(blank, 0.0, values), "means")
+    if blank.all(axis=0).any():
+        col = int(blank.all(axis=0).argmax())
+        name = repr(col_labels[col]) if col_labels else col
+        raise ValueError(f"column {name} of means is wholly blank, so it has no mean to fill it with")
+    if blank.any():
+        values = np.where(blank, np.nanmean(values, axis=0), values)
+        warnings.warn(f"{blank.sum()} blank cell(s) of means took their column's mean", stacklevel=2)
+    return values, row_labels, col_labels

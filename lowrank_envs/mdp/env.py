@@ -1,0 +1,156 @@
+"""``LowRankMDP-v0``: a finite MDP whose transition matrices have low rank, sampled in constant time."""
+
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium import spaces
+from numpy.typing import ArrayLike
+
+from ..record import Transitions
+from ..support import checks, sampling
+from ..support.checks import Floats, Ints
+from ..support.sampling import Table, move
+from ..support.seeding import Purpose, stream
+from ..support.spaces import one_hot_vectors
+from .families import draw_instance, latent_rewards
+from .kernel import Kernel, checked_start, checked_table, frozen
+
+_CHUNK = 1 << 13  # uniform numbers are drawn in pieces that stay in the processor's cache
+
+
+class LowRankMDP(gym.Env[Any, Any]):
+    """Action a in state s pays R[s, a] plus noise, and leads to a state drawn from P[a, s].
+
+    Args:
+        n_states, n_actions, rank, family, stay, instance_seed: the random instance; ``reset(seed=...)``
+            seeds the moves and the noise only.
+        transitions: your own kernel in place of a random one: a pair ``(F, G)`` or an (A, S, S) array.
+        rewards: your own mean rewards, (S, A) or (S,).
+        initial: your own law of the first state.
+        noise_std: the standard deviation of Gaussian noise on the rewards.
+        one_hot: observe a float32 vector in place of the state's number.
+    """
+
+    metadata = {"render_modes": ["rgb_array"], "render_fps": 30}  # noqa: RUF012
+
+    def __init__(
+        self,
+        n_states: int = 200,
+        n_actions: int = 4,
+        rank: int = 4,
+        family: str = "mixture",
+        instance_seed: int = 0,
+        stay: float | None = None,
+        transitions: Any = None,
+        rewards: ArrayLike | None = None,
+        initial: ArrayLike | None = None,
+        noise_std: float = 0.0,
+        one_hot: bool = False,
+        render_mode: str | None = None,
+    ) -> None:
+        self.noise_std = checks.number(noise_std, "noise_std")
+        self.render_mode = render_mode and checks.one_of(render_mode, "render_mode", ["rgb_array"])
+        rng = stream(checks.whole(instance_seed, "instance_seed"), Purpose.INSTANCE)
+        if transitions is None:
+            instance = draw_instance(rng, family, n_states, n_actions, rank, stay)
+            self.kernel = Kernel(instance.factors, copy=False)
+            rewards = instance.rewards if rewards is None else rewards
+            initial = instance.initial if initial is None else initial
+        else:
+            self.kernel = transitions if isinstance(transitions, Kernel) else Kernel(transitions)
+        self.n_states, self.n_actions = self.kernel.n_states, self.kernel.n_actions
+        rewards = latent_rewards(rng, self.kernel.right) if rewards is None else rewards
+        self._means = checked_table(rewards, self.n_states, self.n_actions, "rewards").copy()
+        self.initial: Floats = frozen(checked_start(initial, self.n_states))
+        self._starts = sampling.alias_table(self.initial)
+        self.one_hot = one_hot
+        self.action_space = spaces.Discrete(self.n_actions)
+        self.observation_space = (
+            spaces.Box(0, 1, (self.n_states,), np.float32) if one_hot else spaces.Discrete(self.n_states)
+        )
+        self.state = 0
+        self.n_samples = 0
+        self.has_reset = False
+        self._visits = None
+        if render_mode:
+            from ..render import VisitMap
+
+            self._visits = VisitMap(self.kernel)
+
+    @property
+    def rewards(self) -> Floats:
+        """The ground truth, (S, A), read-only."""
+        return frozen(self._means, copy=False)
+
+    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        super().reset(seed=seed)
+        self.has_reset = True
+        self.state = self._draw_start()
+        return one_hot_vectors(self.state, self.n_states) if self.one_hot else self.state, {}
+
+    def step(self, action: Any) -> Any:
+        if type(action) is not int or not 0 <= action < self.n_actions:
+            action = checks.index(action, self.n_actions, "the action")
+        if not self.has_reset:
+            raise gym.error.ResetNeeded("call reset() before step()")
+        rng = self._np_random or self.np_random
+        first, second, rank = self.kernel.tables
+        reward = self._means.item(self.state, action)
+        state = move(first, second, rank, self.state, action, rng.random(), rng.random())
+        if self.noise_std:
+            reward += self.noise_std * rng.standard_normal()
+        if self._visits is not None:
+            self._visits.add(self.state, state)
+        self.state = state
+        self.n_samples += 1
+        return one_hot_vectors(state, self.n_states) if self.one_hot else state, reward, False, False, {}
+
+    def render(self) -> Any:
+        return None if self._visits is None else self._visits.frame()
+
+    def draw_starts(self, count: int) -> Ints:
+        return sampling.draw_many(self._starts, np.zeros(count, np.int64), self.np_random.random(count))
+
+    def _draw_start(self) -> int:
+        return sampling.draw(self._starts, 0, self.np_random.random())
+
+    def serve(self, states: Ints, actions: Ints, rng: np.random.Generator) -> tuple[Ints, Floats]:
+        """Next states and rewards of checked, flat pairs. The running episode stays where it is."""
+        next_states = sampling.move_many(*self.kernel.tables, states, actions, rng.random((len(states), 2)))
+        rewards = self._means.take(states * self.n_actions + actions)
+        self._finish(states, rewards, next_states, rng)
+        return next_states, rewards
+
+    def follow(self, policy: Table, n: int, ends: range = range(0)) -> Transitions:
+        """The next ``n`` steps of a policy. A new episode starts after each number of steps in ``ends``."""
+        states, actions, next_states = (np.empty(n, np.int64) for _ in range(3))
+        rewards, truncated = np.empty(n), np.zeros(n, bool)
+        rng, width = self.np_random, 2 if policy.shape[1] == 1 else 3
+        model, start = (*self.kernel.tables, policy, self._means), 0
+        for end in (*ends, n):
+            while start < end:
+                part = slice(start, min(start + _CHUNK, end))
+                uniforms = rng.random((part.stop - start, width))
+                self.state = sampling.walk(
+                    *model,
+                    self.state,
+                    uniforms,
+                    states[part],
+                    actions[part],
+                    rewards[part],
+                    next_states[part],
+                )
+                start = part.stop
+                if start in ends:
+                    truncated[start - 1], self.state = True, self._draw_start()
+        self._finish(states, rewards, next_states, rng)
+        return Transitions(actions, rewards, states, next_states, np.zeros(n, bool), truncated)
+
+    def _finish(self, states: Ints, rewards: Floats, next_states: Ints, rng: np.random.Generator) -> None:
+        """Count a batch, and add the noise to its rewards."""
+        self.n_samples += len(states)
+        if self.noise_std:
+            rewards += self.noise_std * rng.standard_normal(len(states))
+        if self._visits is not None:
+            self._visits.add(states, next_states)

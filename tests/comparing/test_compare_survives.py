@@ -1,0 +1,190 @@
+"""Kills, failures, foreign folders and clusters: results stay whole and identical."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from contextlib import ExitStack
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from lowrank_agents import compare
+from lowrank_agents.comparing import workers
+
+FIXTURE = Path(__file__).parent / "comparison_v1"
+SMALL = {"agents": "random,moss", "steps": 50, "seeds": 2, "checkpoints": 2, "jobs": 0}
+COMMAND = [sys.executable, "-c", "from lowrank_agents.cli.app import main; main()"]
+
+# While the file "hold" exists, the run with seed 2 says which process it is in, and waits.
+USERS_MODULE = """
+import os, pathlib, time
+import numpy as np
+
+class Mine:
+    def __init__(self, env, seed):
+        self.env, self.seed = env, seed
+
+    def learn(self, steps):
+        folder = pathlib.Path({folder!r})
+        if self.seed == 2 and (folder / "hold").exists():
+            (folder / "draft").write_text(str(os.getpid()))
+            (folder / "draft").rename(folder / "waiting")
+            while (folder / "hold").exists():
+                time.sleep(0.02)
+        self.env.reset()
+        for action in np.random.randint(self.env.action_space.n, size=steps):
+            self.env.step(action)
+
+    def predict(self, observations, deterministic):
+        return [0], None
+"""
+LINE = "compare means.csv --agents my_agents:Mine,random --steps 50 --seeds 4 --checkpoints 2"
+
+
+@pytest.fixture
+def project(tmp_path, lowrank):
+    """A user's folder, with the results of an undisturbed run in ``calm``."""
+    (tmp_path / "my_agents.py").write_text(USERS_MODULE.format(folder=str(tmp_path)))
+    (tmp_path / "means.csv").write_text("1,2,3\n4,5,6\n")
+    assert lowrank(f"{LINE} --out calm --jobs 0")[0] == 0
+    (tmp_path / "hold").touch()
+    yield tmp_path
+    (tmp_path / "hold").unlink(missing_ok=True)
+    del sys.modules["my_agents"]
+
+
+def scores(folder):
+    return pd.read_csv(folder / "results.csv").drop(columns="seconds")
+
+
+def contents(folder):
+    return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file() and file.name != ".lock"}
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+def heed_interrupts():
+    """Tests run as a background job inherit an ignored SIGINT, which a user's terminal does not."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+
+
+def started(stack, command, **options):
+    process = stack.enter_context(
+        subprocess.Popen(command, stderr=subprocess.DEVNULL, preexec_fn=heed_interrupts, **options)
+    )
+    stack.callback(process.kill)
+    return process
+
+
+@pytest.mark.parametrize(("stop", "jobs"), [("SIGKILL", 2), ("SIGINT", 1)])
+def test_an_interrupted_command_resumes_with_identical_results(stop, jobs, project, lowrank):
+    with ExitStack() as stack:
+        process = started(
+            stack, [*COMMAND, *LINE.split(), "--out", "out", "--jobs", str(jobs)], stdout=subprocess.PIPE
+        )
+        wait_until(lambda: (project / "waiting").exists())
+        assert "another comparison is running" in lowrank(f"{LINE} --out out")[1]
+        process.send_signal(getattr(signal, stop))
+        process.communicate(timeout=60)  # the pipe closes only when every worker has gone too
+        assert process.returncode != 0
+    kept = contents(project / "out" / "runs")
+    assert 3 <= len(kept) < 8
+    (project / "hold").unlink()
+    code, printed = lowrank(f"{LINE} --out out --jobs 0")
+    assert (code, "Resuming" in printed) == (0, True)
+    assert scores(project / "out").equals(scores(project / "calm"))
+    assert kept.items() <= contents(project / "out" / "runs").items()
+
+
+def test_a_cluster_that_loses_a_worker_gives_identical_results(project, tmp_path_factory):
+    distributed = pytest.importorskip("distributed")
+    elsewhere = tmp_path_factory.mktemp("cluster")  # holds neither the matrix nor the user's module
+    dask, local = [sys.executable, "-m", "dask"], ["--host", "127.0.0.1", "--no-dashboard"]
+    local += ["--dashboard-address", "127.0.0.1:0", "--scheduler-file", "scheduler.json"]
+    with ExitStack() as stack:
+        started(stack, [*dask, "scheduler", "--port", "0", *local], cwd=elsewhere)
+        wait_until(lambda: (file := elsewhere / "scheduler.json").exists() and file.read_text().endswith("}"))
+        address = json.loads((elsewhere / "scheduler.json").read_text())["address"]
+        worker = [*dask, "worker", "--nthreads", "1", "--no-nanny", "--local-directory", ".", *local]
+        pair = {process.pid: process for process in (started(stack, worker, cwd=elsewhere) for _ in range(2))}
+        with distributed.Client(address, set_as_default=False) as client:
+            client.wait_for_workers(2, timeout=120)
+        command = started(stack, [*COMMAND, *LINE.split(), "--out", "out", "--scheduler", address])
+        wait_until(lambda: (project / "waiting").exists())
+        pair[int((project / "waiting").read_text())].kill()
+        (project / "hold").unlink()
+        assert command.wait(timeout=120) == 0
+    assert scores(project / "out").equals(scores(project / "calm"))
+
+
+def test_a_worker_that_dies_loses_only_its_own_job_and_the_next_has_one_thread(monkeypatch):
+    def job(name):
+        return os._exit(1) if name is None else os.environ[name]
+
+    monkeypatch.setenv("NUMBA_NUM_THREADS", "8")
+    outcomes = dict(workers.locally(job, [None, "NUMBA_NUM_THREADS", "OPENBLAS_NUM_THREADS"], 1))
+    assert isinstance(outcomes.pop(None), Exception)
+    assert list(outcomes.values()) == ["1", "1"]
+
+
+def test_a_failing_run_is_reported_and_the_others_are_kept(lowrank, tmp_path):
+    line = "compare --steps 50 --seeds 2 --checkpoints 2 --jobs 0 --out out --agents random,"
+    code, printed = lowrank(line + "moss(subset=0)")
+    assert code == 1
+    assert "FAILED moss(subset=0), seed 1: ValueError: subset" in printed
+    assert "Traceback" not in printed
+    assert "Traceback" in (tmp_path / "out" / "runs" / "failures.txt").read_text()
+    assert set(scores(tmp_path / "out")["agent"]) == {"random"}
+    code, printed = lowrank(line + "moss(subset=3)")
+    assert (code, "Resuming: 2 of 4" in printed) == (0, True)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"steps": 51}, {"seeds": 1}, {"agents": "random"}, {"settings": {"rank": 1}}, {"env": [[1, 2]]}],
+)
+def test_another_experiment_is_refused_and_the_folder_untouched(change, tmp_path):
+    folder = shutil.copytree(FIXTURE, tmp_path / "out")
+    before = contents(folder)
+    with pytest.raises(ValueError, match="holds another experiment"):
+        compare(**SMALL | change, out=folder)
+    assert contents(folder) == before
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("results.csv", "mine", "not this experiment's"),
+        ("experiment.json", '{"format": "lowrank-rl comp', "damaged"),
+        ("experiment.json", '{"format": "lowrank-rl comparison", "version": 2}', "upgrade"),
+    ],
+)
+def test_foreign_damaged_and_newer_folders_are_refused(name, content, message, tmp_path):
+    (tmp_path / name).write_text(content)
+    with pytest.raises(ValueError, match=message):
+        compare(**SMALL, out=tmp_path)
+    assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [(name, content)]
+
+
+def test_a_folder_of_format_1_is_read_and_not_run_again(tmp_path):
+    folder = shutil.copytree(FIXTURE, tmp_path / "out")
+    stored = [json.loads(file.read_text())["scores"][-1]["seconds"] for file in folder.glob("runs/*.json")]
+    results = compare(**SMALL, out=folder).results
+    assert sorted(results.query("samples == 50")["seconds"]) == sorted(stored)
+
+
+def test_an_experiment_grows_and_a_damaged_run_is_run_again(tmp_path):
+    compare(**SMALL, out=tmp_path)
+    next(tmp_path.glob("runs/*.json")).write_text('{"format": ')
+    grown = compare(**SMALL | {"seeds": 3}, out=tmp_path).results.drop(columns="seconds")
+    assert grown.equals(compare(**SMALL | {"seeds": 3}).results.drop(columns="seconds"))
