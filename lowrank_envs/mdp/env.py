@@ -13,7 +13,7 @@ from ..support.checks import Floats, Ints
 from ..support.sampling import Table, move
 from ..support.seeding import Purpose, stream
 from ..support.spaces import one_hot_vectors
-from .families import draw_instance, latent_rewards
+from .families import Settings, draw_instance, latent_rewards
 from .kernel import Kernel, checked_start, checked_table, frozen
 
 _CHUNK = 1 << 13  # uniform numbers are drawn in pieces that stay in the processor's cache
@@ -23,22 +23,34 @@ class LowRankMDP(gym.Env[Any, Any]):
     """Action a in state s pays R[s, a] plus noise, and leads to a state drawn from P[a, s].
 
     Args:
-        n_states, n_actions, rank, family, stay, instance_seed: the random instance; ``reset(seed=...)``
-            seeds the moves and the noise only.
-        transitions: your own kernel in place of a random one: a pair ``(F, G)`` or an (A, S, S) array.
+        n_states: S; by default 200, or a classic family's own size. A multiple of that size lifts it.
+        n_actions: A; by default 4. A classic family sets its own.
+        rank: r; by default 4. It is the length of the river, by default 6.
+        family: ``"mixture"``, ``"block"``, ``"sticky"``, ``"lock"``, ``"shared"`` or ``"common"``, which are
+            random; or ``"river"``, ``"deep-sea"`` or ``"rooms"``, which are classic.
+        instance_seed: chooses the instance. ``reset(seed=...)`` seeds the moves and the noise only.
+        stay: with ``"sticky"``, the probability of staying in a block; by default 0.98.
+        transitions: your own kernel in place of a family's: a pair ``(F, G)``, an (A, S, S) array, or a
+            SciPy sparse matrix for each action.
         rewards: your own mean rewards, (S, A) or (S,).
         initial: your own law of the first state.
         noise_std: the standard deviation of Gaussian noise on the rewards.
         one_hot: observe a float32 vector in place of the state's number.
+        render_mode: None or ``"rgb_array"``.
+        side: of the grid of ``"deep-sea"``, by default 10, or of ``"rooms"``, by default 19.
+
+    Attributes:
+        kernel, initial: the true transitions, and the law of the first state.
+        n_samples: the samples served so far, on every path.
     """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 30}  # noqa: RUF012
 
     def __init__(
         self,
-        n_states: int = 200,
-        n_actions: int = 4,
-        rank: int = 4,
+        n_states: int | None = None,
+        n_actions: int | None = None,
+        rank: int | None = None,
         family: str = "mixture",
         instance_seed: int = 0,
         stay: float | None = None,
@@ -48,18 +60,20 @@ class LowRankMDP(gym.Env[Any, Any]):
         noise_std: float = 0.0,
         one_hot: bool = False,
         render_mode: str | None = None,
+        side: int | None = None,
     ) -> None:
         self.noise_std = checks.number(noise_std, "noise_std")
         self.render_mode = render_mode and checks.one_of(render_mode, "render_mode", ["rgb_array"])
         rng = stream(checks.whole(instance_seed, "instance_seed"), Purpose.INSTANCE)
         if transitions is None:
-            instance = draw_instance(rng, family, n_states, n_actions, rank, stay)
-            self.kernel = Kernel(instance.factors, copy=False)
+            instance = draw_instance(rng, family, Settings(n_states, n_actions, rank, stay, side))
+            self.kernel = Kernel(instance.transitions, copy=False)
             rewards = instance.rewards if rewards is None else rewards
             initial = instance.initial if initial is None else initial
         else:
             self.kernel = transitions if isinstance(transitions, Kernel) else Kernel(transitions)
-        self.n_states, self.n_actions = self.kernel.n_states, self.kernel.n_actions
+        self.n_states = self.kernel.n_states
+        self.n_actions = self.kernel.n_actions
         rewards = latent_rewards(rng, self.kernel.right) if rewards is None else rewards
         self._means = checked_table(rewards, self.n_states, self.n_actions, "rewards").copy()
         self.initial: Floats = frozen(checked_start(initial, self.n_states))
@@ -84,12 +98,29 @@ class LowRankMDP(gym.Env[Any, Any]):
         return frozen(self._means, copy=False)
 
     def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
+        """Start an episode.
+
+        Args:
+            seed: of the moves and the noise. The instance stays as it is.
+            options: not used.
+
+        Returns:
+            The first observation, and an empty ``info``.
+        """
         super().reset(seed=seed)
         self.has_reset = True
         self.state = self._draw_start()
         return one_hot_vectors(self.state, self.n_states) if self.one_hot else self.state, {}
 
     def step(self, action: Any) -> Any:
+        """Take one step.
+
+        Args:
+            action: a whole number from 0 to A - 1.
+
+        Returns:
+            The observation, the reward, ``terminated`` and ``truncated`` (both False), and an empty ``info``.
+        """
         if type(action) is not int or not 0 <= action < self.n_actions:
             action = checks.index(action, self.n_actions, "the action")
         if not self.has_reset:
@@ -107,9 +138,11 @@ class LowRankMDP(gym.Env[Any, Any]):
         return one_hot_vectors(state, self.n_states) if self.one_hot else state, reward, False, False, {}
 
     def render(self) -> Any:
+        """A frame of the kernel beside the moves made, or None without a ``render_mode``."""
         return None if self._visits is None else self._visits.frame()
 
     def draw_starts(self, count: int) -> Ints:
+        """The first states of ``count`` episodes."""
         return sampling.draw_many(self._starts, np.zeros(count, np.int64), self.np_random.random(count))
 
     def _draw_start(self) -> int:
@@ -123,27 +156,35 @@ class LowRankMDP(gym.Env[Any, Any]):
         return next_states, rewards
 
     def follow(self, policy: Table, n: int, ends: range = range(0)) -> Transitions:
-        """The next ``n`` steps of a policy. A new episode starts after each number of steps in ``ends``."""
-        states, actions, next_states = (np.empty(n, np.int64) for _ in range(3))
-        rewards, truncated = np.empty(n), np.zeros(n, bool)
-        rng, width = self.np_random, 2 if policy.shape[1] == 1 else 3
-        model, start = (*self.kernel.tables, policy, self._means), 0
+        """Take many steps at once.
+
+        Args:
+            policy: the alias table of a checked policy.
+            n: the number of steps.
+            ends: a new episode starts after each of these numbers of steps.
+
+        Returns:
+            The steps taken.
+        """
+        states = np.empty(n, np.int64)
+        actions = np.empty(n, np.int64)
+        next_states = np.empty(n, np.int64)
+        rewards = np.empty(n)
+        truncated = np.zeros(n, bool)
+        rng = self.np_random
+        draws_a_step = 2 if policy.shape[1] == 1 else 3
+        model = (*self.kernel.tables, policy, self._means)
+        start = 0
         for end in (*ends, n):
             while start < end:
                 part = slice(start, min(start + _CHUNK, end))
-                uniforms = rng.random((part.stop - start, width))
-                self.state = sampling.walk(
-                    *model,
-                    self.state,
-                    uniforms,
-                    states[part],
-                    actions[part],
-                    rewards[part],
-                    next_states[part],
-                )
+                uniforms = rng.random((part.stop - start, draws_a_step))
+                outputs = (states[part], actions[part], rewards[part], next_states[part])
+                self.state = sampling.walk(*model, self.state, uniforms, *outputs)
                 start = part.stop
                 if start in ends:
-                    truncated[start - 1], self.state = True, self._draw_start()
+                    truncated[start - 1] = True
+                    self.state = self._draw_start()
         self._finish(states, rewards, next_states, rng)
         return Transitions(actions, rewards, states, next_states, np.zeros(n, bool), truncated)
 

@@ -7,14 +7,14 @@ from scipy import stats
 
 from lowrank_agents import solve
 from lowrank_envs import ForwardAccess, GenerativeAccess, LowRankMDP
-from lowrank_envs.mdp.families import FAMILIES
+from lowrank_envs.mdp.families import RANDOM_FAMILIES
 from lowrank_envs.support import sampling
 
 S, A = 7, 3
 UNIFORM = np.full((S, A), 1 / A)
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", RANDOM_FAMILIES)
 @given(
     n_states=st.integers(1, 12), n_actions=st.integers(1, 4), rank=st.integers(1, 5), seed=st.integers(0, 99)
 )

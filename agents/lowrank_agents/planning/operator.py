@@ -39,7 +39,9 @@ class Operator:
         else:
             kernel = kernel if isinstance(kernel, Kernel) else Kernel(kernel, copy=False)
             if kernel.left is None:
-                self.direct = kernel.right.reshape(-1, kernel.n_states)
+                self.direct = (
+                    kernel.right.reshape(-1, kernel.n_states) if kernel.sparse is None else kernel.sparse
+                )
                 self.left = np.empty((kernel.n_actions, kernel.n_states, 0))
                 self.right = np.empty((1, 0, kernel.n_states))
             else:
