@@ -1,0 +1,141 @@
+"""The one counter of transitions, and the helpers that read its sparse matrices."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from lowrank_envs.support.checks import Floats, Ints
+
+_MOST_WAITING_BATCHES = 1000  # each is two arrays, whose overhead would outgrow their data
+_DENSE_CELLS_PER_SAMPLE = 2  # up to here a table of all cells is no larger than the samples, and faster
+
+
+class TransitionCounts:
+    """How often each transition (state, action, next state) occurred. Memory follows the distinct ones.
+
+    Args:
+        n_states: the number S of states.
+        n_actions: the number A of actions; 1 for a Markov chain.
+    """
+
+    saved: ClassVar = {"keys": "_keys", "counts": "_counts", "waiting": "_waiting"}
+    transient = ("_n_waiting",)
+
+    def __init__(self, n_states: int, n_actions: int = 1) -> None:
+        self.n_states = n_states
+        self.n_actions = n_actions
+        self._keys = np.empty(0, np.int64)  # (a·S + s)·S + s', sorted
+        self._counts = np.empty(0)
+        # Batches of keys and weights are merged once they outnumber the keys, so that adding is cheap.
+        self._waiting: list[tuple[Ints, Floats | None]] = []
+        self._n_waiting = 0
+
+    def add(
+        self, states: Ints, actions: Ints | int, next_states: Ints, weights: Floats | None = None
+    ) -> None:
+        """Count a batch of transitions, which the caller has checked.
+
+        Args:
+            states: (n,) positions from zero.
+            actions: (n,) positions, or one for the whole batch.
+            next_states: (n,) positions.
+            weights: (n,) how many times each occurred, not negative; by default once.
+        """
+        keys = np.multiply(states, self.n_states, dtype=np.int64)
+        keys += next_states
+        if np.any(actions):
+            keys += np.multiply(actions, self.n_states**2, dtype=np.int64)
+        self._waiting.append((keys, None if weights is None else np.array(weights, np.float64)))
+        self._n_waiting += len(keys)
+        if self._n_waiting > len(self._keys) or len(self._waiting) > _MOST_WAITING_BATCHES:
+            self._merge()
+
+    def matrix(self, action: int | None = None) -> csr_array:
+        """The counts as a new sparse matrix.
+
+        Args:
+            action: the action to read; by default all of them.
+
+        Returns:
+            The (S, S) counts of one action, or the (A·S, S) counts of all, with (s, a) in row a·S + s.
+        """
+        self._merge()
+        size = self.n_states
+        rows = np.arange(self.n_actions * size + 1) if action is None else action * size + np.arange(size + 1)
+        starts = np.searchsorted(self._keys, rows * size)
+        part = slice(starts[0], starts[-1])
+        cols = self._keys[part] - np.repeat(rows[:-1] * size, np.diff(starts))
+        return csr_array((self._counts[part].copy(), cols, starts - starts[0]), (len(rows) - 1, size))
+
+    @property
+    def visits(self) -> Floats:
+        """The number of transitions counted from each state and action, (S, A)."""
+        return self.matrix().sum(axis=1).reshape(self.n_actions, self.n_states).T
+
+    def copy(self) -> "TransitionCounts":
+        """A counter with the same counts, which goes on by itself."""
+        self._merge()
+        twin = TransitionCounts(self.n_states, self.n_actions)
+        twin._keys = self._keys.copy()
+        twin._counts = self._counts.copy()
+        return twin
+
+    def _restored(self) -> None:
+        self._n_waiting = sum(len(keys) for keys, _ in self._waiting)
+
+    def _merge(self) -> None:
+        if not self._waiting:
+            return
+        keys, counts = _summed(*self._take_waiting(), self.n_actions * self.n_states**2)
+        if not len(self._keys):
+            self._keys = keys
+            self._counts = counts
+            return
+        places = np.searchsorted(self._keys, keys)
+        known = self._keys.take(places, mode="clip") == keys
+        self._counts[places[known]] += counts[known]
+        self._keys = np.insert(self._keys, places[~known], keys[~known])
+        self._counts = np.insert(self._counts, places[~known], counts[~known])
+
+    def _take_waiting(self) -> tuple[Ints, Floats | None]:
+        batches = self._waiting
+        self._waiting = []
+        self._n_waiting = 0
+        if len(batches) == 1:
+            return batches[0]
+        keys = np.concatenate([keys for keys, _ in batches])
+        if all(weights is None for _, weights in batches):
+            return keys, None
+        return keys, np.concatenate([np.ones(len(k)) if w is None else w for k, w in batches])
+
+
+def _summed(keys: Ints, weights: Floats | None, n_cells: int) -> tuple[Ints, Floats]:
+    """The distinct keys of positive weight, sorted, and the total weight of each."""
+    if n_cells <= _DENSE_CELLS_PER_SAMPLE * len(keys):
+        table = np.bincount(keys, weights)
+        distinct = np.flatnonzero(table > 0)
+        return distinct, table[distinct].astype(np.float64)
+    if weights is None:
+        distinct, times = np.unique(keys, return_counts=True)
+        return distinct, times.astype(np.float64)
+    distinct, places = np.unique(keys, return_inverse=True)
+    totals = np.bincount(places, weights)
+    return distinct[totals > 0], totals[totals > 0]
+
+
+def count_pairs(states: Ints, next_states: Ints, n_states: int, weights: Floats | None = None) -> csr_array:
+    """The (S, S) counts of one batch of checked pairs."""
+    counter = TransitionCounts(n_states)
+    counter.add(states, 0, next_states, weights)
+    return counter.matrix()
+
+
+def entry_rows(matrix: csr_array) -> Any:
+    """The row of each stored entry."""
+    return np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
+
+
+def with_values(matrix: csr_array, values: Floats) -> csr_array:
+    """A matrix with other values at the same entries. It shares the indices, so neither may be edited."""
+    return csr_array((values, matrix.indices, matrix.indptr), matrix.shape)
