@@ -1,4 +1,4 @@
-"""Bandits whose mean rewards form an m x n matrix M: pick an entry, or pick a column for a given row."""
+"""Bandits whose mean rewards form a matrix, or a grid of factors: pick an entry, or a column for a row."""
 
 import math
 import os
@@ -10,13 +10,13 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
-from ..support import checks
+from ..support import checks, factors
 from ..support.checks import Floats, Ints
 from ..support.spaces import one_hot_vectors
-from .families import draw_factors
+from . import noise as noises
+from .families import draw_loadings
 from .reward_matrix import DenseMeans, Means, from_factors
 
-NOISES = ("gaussian", "uniform", "bernoulli")
 Labels = tuple[str, ...] | None
 _OBSERVATION = np.ones(1, np.float32)
 
@@ -25,18 +25,25 @@ class MatrixBandit(gym.Env[Any, Any]):
     """What both bandits share: the instance, the noise, the counters and the frames.
 
     Args:
-        shape, rank, family, gap, instance_seed: the random instance; ``reset(seed=...)`` seeds noise only.
-        noise: ``"gaussian"``, ``"uniform"`` (bounded, with the same deviation) or ``"bernoulli"``.
-        noise_std: the standard deviation of Gaussian and uniform noise.
-        means: your own matrix in place of a random one: an array, a data frame or the path of a table.
+        shape: (rows, columns), or the number of levels of each of any number of factors.
+        rank: the rank of the random instance; with more than two factors, its CP rank.
+        family: ``"gaussian"``, ``"mixture"`` (means in [0, 1]) or ``"homogeneous"``.
+        noise: ``"gaussian"``, ``"uniform"`` (bounded), ``"student"`` (heavy tails), ``"lognormal"`` (a
+            skewed factor on the mean), ``"bernoulli"`` or ``"poisson"``.
+        noise_std: the standard deviation of the noise or, if log-normal, of its logarithm. Bernoulli and
+            Poisson noise take theirs from the mean.
+        instance_seed: draws the instance; ``reset(seed=...)`` seeds noise only.
+        gap: how far the best entry stands above the second, in the homogeneous family.
+        means: your own means in place of random ones: an array, a data frame or the path of a table.
         labels: whether that table's first row and column are labels; left out, the file decides.
+        render_mode: ``"rgb_array"`` or None. More than two factors are shown folded into a matrix.
     """
 
     metadata = {"render_modes": ["rgb_array"], "render_fps": 30}  # noqa: RUF012
 
     def __init__(
         self,
-        shape: tuple[int, int] = (40, 60),
+        shape: tuple[int, ...] = (40, 60),
         rank: int = 2,
         family: str = "gaussian",
         noise: str = "gaussian",
@@ -47,24 +54,23 @@ class MatrixBandit(gym.Env[Any, Any]):
         labels: bool | None = None,
         render_mode: str | None = None,
     ) -> None:
-        self.noise = checks.one_of(noise, "noise", NOISES)
+        self.noise = checks.one_of(noise, "noise", noises.NOISES)
         self.noise_std = checks.number(noise_std, "noise_std")
         self.render_mode = render_mode and checks.one_of(render_mode, "render_mode", ["rgb_array"])
         self.row_labels: Labels = None
         self.col_labels: Labels = None
         self.matrix: Means
         if means is None:
-            self.matrix = from_factors(*draw_factors(family, shape, rank, gap, instance_seed))
+            self.shape = factors.checked_shape(shape)
+            loadings = draw_loadings(family, self.shape, rank, gap, instance_seed)
+            self.matrix = from_factors(*factors.fold(loadings))
         else:
-            table, self.row_labels, self.col_labels = _own_matrix(means, labels)
-            self.matrix = DenseMeans(table)
-        self.shape = self.matrix.shape
+            table, self.row_labels, self.col_labels = _own_means(means, labels)
+            self.shape = table.shape
+            self.matrix = DenseMeans(table.reshape(factors.folded_shape(self.shape)))
         self.best_mean = float(self.matrix.row_best.max())
-        if noise == "bernoulli" and not 0 <= self.matrix.lowest <= self.best_mean <= 1 + 1e-12:
-            raise ValueError(
-                f"Bernoulli noise needs means in [0, 1], but they span [{self.matrix.lowest:g}, "
-                f"{self.best_mean:g}]; family='mixture' gives such means"
-            )
+        if noise in ("bernoulli", "poisson"):
+            noises.require_support(noise, self.matrix.lowest, self.best_mean)
         self.n_samples = 0
         self.regret = 0.0
         self.has_reset = False
@@ -78,7 +84,7 @@ class MatrixBandit(gym.Env[Any, Any]):
     @property
     def means(self) -> Floats:
         """The ground truth, read-only."""
-        table = self.matrix.to_dense()
+        table = self.matrix.to_dense().reshape(self.shape)
         table.flags.writeable = False
         return table
 
@@ -95,13 +101,7 @@ class MatrixBandit(gym.Env[Any, Any]):
         raise NotImplementedError
 
     def _rewards(self, means: Any, size: tuple[int, ...] | None) -> Any:
-        """Noisy rewards: one if ``size`` is None. One by one or at once, they use the same random numbers."""
-        rng = self._np_random or self.np_random
-        if self.noise == "gaussian":
-            return means + self.noise_std * rng.standard_normal(size)
-        if self.noise == "uniform":
-            return means + self.noise_std * math.sqrt(12) * (rng.random(size) - 0.5)
-        return 1.0 * (rng.random(size) < means)
+        return noises.draw(self._np_random or self.np_random, self.noise, self.noise_std, means, size)
 
     def _step(self, arm: int, best: float) -> tuple[Any, float, bool, bool, dict[str, float]]:
         if not self.has_reset:
@@ -127,11 +127,14 @@ class MatrixBandit(gym.Env[Any, Any]):
 
 
 class LowRankBandit(MatrixBandit):
-    """``LowRankBandit-v0``: action ``row * n + column`` pays that entry of M plus noise."""
+    """``LowRankBandit-v0``: action ``np.ravel_multi_index(entry, shape)`` pays that entry's mean, with noise.
+
+    In a matrix, that action is ``row * n + column``. The arguments are those of ``MatrixBandit``.
+    """
 
     def __init__(self, *args: Any, **settings: Any) -> None:
         super().__init__(*args, **settings)
-        self._n_arms = self.shape[0] * self.shape[1]
+        self._n_arms = math.prod(self.shape)
         self.action_space = spaces.Discrete(self._n_arms)
         self.observation_space = spaces.Box(0, 1, (1,), np.float32)
 
@@ -139,7 +142,14 @@ class LowRankBandit(MatrixBandit):
         return self._step(checks.index(action, self._n_arms, "the action"), self.best_mean)
 
     def pull(self, actions: ArrayLike) -> Floats:
-        """The rewards of many actions at once. They count as samples, but not as steps of the episode."""
+        """The rewards of many actions at once. They count as samples, but not as steps of the episode.
+
+        Args:
+            actions: arms, in an array of any shape.
+
+        Returns:
+            A reward for each, in that shape.
+        """
         return self.serve(checks.indices(actions, self._n_arms, "actions"), self.best_mean)[0]
 
     def _observe(self) -> Any:
@@ -154,7 +164,7 @@ class LowRankContextualBandit(MatrixBandit):
 
     def __init__(self, *args: Any, one_hot: bool = False, **settings: Any) -> None:
         super().__init__(*args, **settings)
-        m, n = self.shape
+        m, n = checks.matrix_shape(self.shape)
         checks.whole(m, "the number of rows of a contextual bandit", 2)
         self.one_hot = one_hot
         self.action_space = spaces.Discrete(n)
@@ -167,11 +177,26 @@ class LowRankContextualBandit(MatrixBandit):
         return self._step(arm, self.matrix.row_best.item(self._row))
 
     def draw_rows(self, count: int) -> Ints:
-        """The rows of the next ``count`` visitors, to be answered with ``pull``."""
+        """The rows of the next ``count`` visitors, to be answered with ``pull``.
+
+        Args:
+            count: the number of visitors.
+
+        Returns:
+            A uniformly drawn row for each.
+        """
         return self.np_random.integers(self.shape[0], size=checks.whole(count, "count"))
 
     def pull(self, actions: ArrayLike, rows: ArrayLike) -> Floats:
-        """The rewards of many columns at once, each in its row."""
+        """The rewards of many columns at once, each in its row.
+
+        Args:
+            actions: columns, in an array of any shape.
+            rows: the row of each, in the same shape.
+
+        Returns:
+            A reward for each, in that shape.
+        """
         cols = checks.indices(actions, self.shape[1], "actions")
         rows = checks.indices(rows, self.shape[0], "rows")
         if rows.shape != cols.shape:
@@ -183,19 +208,26 @@ class LowRankContextualBandit(MatrixBandit):
         return one_hot_vectors(self._row, self.shape[0]) if self.one_hot else self._row
 
 
-def _own_matrix(means: Any, labels: bool | None) -> tuple[Floats, Labels, Labels]:
+def _own_means(means: Any, labels: bool | None) -> tuple[Floats, Labels, Labels]:
     """A user's matrix and its labels, with each blank cell set to the mean of its column."""
     row_labels = col_labels = None
     if isinstance(means, str | os.PathLike):
         from ..tables import read_matrix
 
         table = read_matrix(means, labels=labels)
-        means, row_labels, col_labels = table.values, table.row_labels, table.col_labels
+        means = table.values
+        row_labels = table.row_labels
+        col_labels = table.col_labels
     elif hasattr(means, "columns") and hasattr(means, "index"):
-        row_labels, col_labels = tuple(map(str, means.index)), tuple(map(str, means.columns))
+        row_labels = tuple(map(str, means.index))
+        col_labels = tuple(map(str, means.columns))
     values = checks.floats(means, "means")
-    if values.ndim != 2 or values.size == 0:
-        raise ValueError(f"means must be a matrix with at least one entry, but has shape {values.shape}")
+    if values.ndim < 2 or values.size == 0:
+        raise ValueError(
+            f"means must be a matrix, or a grid of more factors, with an entry, but has shape {values.shape}"
+        )
+    if values.ndim > 2:
+        return checks.finite(values, "means"), None, None
     blank = np.isnan(values)
     checks.finite(np.where(blank, 0.0, values), "means")
     if blank.all(axis=0).any():

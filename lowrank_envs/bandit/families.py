@@ -1,75 +1,115 @@
-"""Families of random reward matrices. Each gives ``left`` (m, r) and ``right`` (n, r): M = left @ right.T."""
+"""Families of random mean rewards over any number of factors.
 
+An instance has a table of loadings, (levels, rank), for each factor. An entry's mean is the sum over the
+rank of the product of its levels' loadings (a CP decomposition): for two factors, M = left @ right.T.
+"""
+
+import math
 from collections.abc import Callable
 
 import numpy as np
 
 from ..support import checks, factors
 from ..support.checks import Floats
+from ..support.factors import Shape
 from ..support.seeding import Purpose, stream
 
-Factors = tuple[Floats, Floats]
+Loadings = list[Floats]
 
 
-def gaussian(rng: np.random.Generator, m: int, n: int, rank: int) -> Factors:
-    """Standard normal factors, scaled to a largest absolute entry of 1."""
-    left, right = rng.standard_normal((m, rank)), rng.standard_normal((n, rank))
-    largest = max(np.abs(left[block] @ right.T).max() for block in factors.row_blocks((m, n)))
-    return left / largest, right
+def gaussian(rng: np.random.Generator, shape: Shape, rank: int) -> Loadings:
+    """Standard normal loadings, scaled to a largest absolute entry of 1."""
+    loadings = [rng.standard_normal((size, rank)) for size in shape]
+    left, right = factors.fold(loadings)
+    blocks = factors.row_blocks((len(left), len(right)))
+    loadings[0] = loadings[0] / max(np.abs(left[block] @ right.T).max() for block in blocks)
+    return loadings
 
 
-def mixture(rng: np.random.Generator, m: int, n: int, rank: int) -> Factors:
-    """Each row is a Dirichlet(0.5) mixture of uniform profiles, so the means lie in [0, 1]."""
-    return rng.dirichlet(np.full(rank, 0.5), m), rng.random((n, rank))
+def mixture(rng: np.random.Generator, shape: Shape, rank: int) -> Loadings:
+    """Each level of the first factor is a Dirichlet(0.5) mixture of uniform profiles: means in [0, 1]."""
+    shares = rng.dirichlet(np.full(rank, 0.5), shape[0])
+    profiles = [rng.random((size, rank)) for size in shape[1:]]
+    return [shares, *profiles] if profiles else [shares * rng.random(rank)]
 
 
-def homogeneous(rng: np.random.Generator, m: int, n: int, rank: int) -> Factors:
-    """Factors of unit length, so that all leverages are alike."""
-    left, right = rng.standard_normal((m, rank)), rng.standard_normal((n, rank))
-    return left / np.linalg.norm(left, axis=1)[:, None], right / np.linalg.norm(right, axis=1)[:, None]
+def homogeneous(rng: np.random.Generator, shape: Shape, rank: int) -> Loadings:
+    """Loadings of unit length, so that all leverages are alike. With d factors, the length is in ℓ_d."""
+    loadings = [rng.standard_normal((size, rank)) for size in shape]
+    return [table / np.linalg.norm(table, len(shape), axis=1)[:, None] for table in loadings]
 
 
-def plant_gap(left: Floats, right: Floats, gap: float) -> Factors:
-    """Rescale the factors of the best entry until it stands ``gap`` above the second.
-
-    With that row and column aligned and scaled by s, the best entry is s², and every other is at most
-    max(s·a, b): a is the largest other entry of the row or column, and b the largest entry outside both.
-    """
+def plant_gap(loadings: Loadings, gap: float) -> Loadings:
+    """Align the loadings of the best entry, and rescale them until it stands ``gap`` above the second."""
+    left, right = factors.fold(loadings)
     cols = factors.row_argmax(left, right)
     row = int(factors.entries(left, right, np.arange(len(left)), cols).argmax())
-    col = cols[row]
-    left, right = left.copy(), right.copy()
-    right[col] = left[row]
-    others_left, others_right = np.delete(left, row, axis=0), np.delete(right, col, axis=0)
-    a = np.concatenate([others_right @ left[row], others_left @ right[col]]).max(initial=-1.0)
+    arm = row * len(right) + int(cols[row])
+    best = np.unravel_index(arm, [len(table) for table in loadings])
+    direction = loadings[0][best[0]] if len(loadings) == 2 else np.abs(loadings[0][best[0]])
+
+    def scaled(scale: float) -> Loadings:
+        tables = [table.copy() for table in loadings]
+        for table, level in zip(tables, best, strict=True):
+            table[level] = direction * scale
+        return tables
+
+    if len(loadings) == 2 or len(left) * len(right) == 1:
+        return scaled(_matrix_scale(*factors.fold(scaled(1.0)), row, int(cols[row]), gap))
+
+    def shortfall(scale: float) -> float:
+        return gap + _runner_up(scaled(scale), arm) - scale ** len(loadings)
+
+    from scipy.optimize import brentq
+
+    # By Hölder's inequality no other entry exceeds scale^(d − 1), so a scale of 1 + gap is enough.
+    return scaled(brentq(shortfall, -1.0 if len(loadings) == 1 else 0.0, 1 + gap))
+
+
+def _matrix_scale(left: Floats, right: Floats, row: int, col: int, gap: float) -> float:
+    """The scale s of a matrix, in closed form.
+
+    The best entry is s², and every other is at most max(s·a, b): a is the largest other entry of its row or
+    column, and b the largest entry outside both.
+    """
+    other_rows = np.delete(left, row, axis=0)
+    other_cols = np.delete(right, col, axis=0)
+    a = np.concatenate([other_cols @ left[row], other_rows @ right[col]]).max(initial=-1.0)
     b = -np.inf
-    if others_left.size and others_right.size:
-        b = max(
-            (others_left[part] @ others_right.T).max()
-            for part in factors.row_blocks((len(others_left), len(others_right)))
-        )
-    scale = max((a + np.sqrt(a * a + 4 * gap)) / 2, np.sqrt(max(b + gap, 0.0)))
-    left[row] *= scale
-    right[col] *= scale
-    return left, right
+    if other_rows.size and other_cols.size:
+        blocks = factors.row_blocks((len(other_rows), len(other_cols)))
+        b = max((other_rows[block] @ other_cols.T).max() for block in blocks)
+    return max((a + np.sqrt(a * a + 4 * gap)) / 2, np.sqrt(max(b + gap, 0.0)))
 
 
-FAMILIES: dict[str, Callable[[np.random.Generator, int, int, int], Factors]] = {
+def _runner_up(loadings: Loadings, arm: int) -> float:
+    """The largest entry but that of ``arm``."""
+    left, right = factors.fold(loadings)
+    row, col = divmod(arm, len(right))
+    largest = -np.inf
+    for block in factors.row_blocks((len(left), len(right))):
+        values = left[block] @ right.T
+        if block.start <= row < block.stop:
+            values[row - block.start, col] = -np.inf
+        largest = max(largest, values.max())
+    return largest
+
+
+FAMILIES: dict[str, Callable[[np.random.Generator, Shape, int], Loadings]] = {
     "gaussian": gaussian,
     "mixture": mixture,
     "homogeneous": homogeneous,
 }
 
 
-def draw_factors(family: str, shape: tuple[int, int], rank: int, gap: float | None, seed: int) -> Factors:
-    shape = checks.matrix_shape(shape)
-    rank = checks.matrix_rank(rank, shape)
+def draw_loadings(family: str, shape: Shape, rank: int, gap: float | None, seed: int) -> Loadings:
+    """A random instance of the family, for a checked shape."""
+    rank = factors.checked_rank(rank, shape)
     checks.one_of(family, "family", FAMILIES)
-    factors.require_scannable(shape)
-    checks.require_memory(16 * sum(shape) * rank, f"the factors of a {shape[0]:,} x {shape[1]:,} matrix")
+    folded = factors.folded_shape(shape)
+    factors.require_scannable(folded)
+    checks.require_memory(16 * sum(folded) * rank, f"the factors of {math.prod(shape):,} entries")
     if gap is not None and family != "homogeneous":
         raise ValueError(f"gap= needs family='homogeneous', not {family!r}")
-    left, right = FAMILIES[family](
-        stream(checks.whole(seed, "instance_seed"), Purpose.INSTANCE), *shape, rank
-    )
-    return (left, right) if gap is None else plant_gap(left, right, checks.number(gap, "gap", strict=True))
+    loadings = FAMILIES[family](stream(checks.whole(seed, "instance_seed"), Purpose.INSTANCE), shape, rank)
+    return loadings if gap is None else plant_gap(loadings, checks.number(gap, "gap", strict=True))

@@ -1,4 +1,7 @@
-"""The mean rewards of a bandit: a table where that is small or the user's own, two factors otherwise."""
+"""The mean rewards of a bandit: a table where that is small or the user's own, two factors otherwise.
+
+The means of more than two factors are held folded into a matrix with the same arms.
+"""
 
 from functools import cached_property
 
@@ -34,7 +37,8 @@ class FactoredMeans:
 
     def __init__(self, left: Floats, right: Floats) -> None:
         self.shape = (len(left), len(right))
-        self._left, self._right = left, right
+        self._left = left
+        self._right = right
         self.row_best = self._at_row_argmax(left)
 
     @cached_property
@@ -61,5 +65,6 @@ Means = DenseMeans | FactoredMeans
 
 
 def from_factors(left: Floats, right: Floats) -> Means:
+    """The matrix ``left @ right.T``, as a table if that is small."""
     small = len(left) * len(right) <= _LARGEST_TABLE
     return DenseMeans(left @ right.T) if small else FactoredMeans(left, right)

@@ -1,0 +1,79 @@
+"""The model in compiled code. Importing this loads numba, and lets kernels call the model's functions."""
+
+import numpy as np
+from numba.extending import register_jitable
+
+from lowrank_envs.support.checks import Floats, Ints
+from lowrank_envs.support.jit import compiled
+
+from .likelihood import clip, mean_of, outlier_weight, slope_at, variance_function, working
+from .residual import cell_variance, cell_weight, own_share
+from .statistics import COUNT, DISTINCT, FRACTIONS, HIGH, HIGHEST, LOW, LOWEST, MEAN, SCATTER, WITHIN
+
+__all__ = [
+    "accumulate",
+    "cell_variance",
+    "cell_weight",
+    "clip",
+    "mean_of",
+    "outlier_weight",
+    "own_share",
+    "probe",
+    "slope_at",
+    "variance_function",
+    "working",
+]
+
+_GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)  # in 64 bits: the multiplier of Fibonacci hashing
+
+for _function in (cell_variance, cell_weight, own_share):
+    register_jitable(_function)
+for _function in (clip, mean_of, outlier_weight, slope_at, variance_function, working):
+    register_jitable(_function)
+
+
+@compiled
+def probe(slots: Ints, known: Ints, size: int, arms: Ints, insert: bool) -> int:
+    """Replace each arm by its cell or -1, by linear probing. Gives the new number of cells."""
+    mask = len(slots) - 1
+    for t in range(len(arms)):
+        arm = arms[t]
+        slot = np.int64((np.uint64(arm) * _GOLDEN_RATIO) >> np.uint64(31)) & mask
+        while slots[slot] >= 0 and known[slots[slot]] != arm:
+            slot = (slot + 1) & mask
+        if insert and slots[slot] < 0:
+            slots[slot] = size
+            known[size] = arm
+            size += 1
+        arms[t] = slots[slot]
+    return size
+
+
+@compiled
+def accumulate(statistics: Floats, overall: Floats, cells: Ints, rewards: Floats, times: Floats) -> None:
+    """Welford's update, which stays exact under a large offset."""
+    for t in range(len(cells)):
+        cell = cells[t]
+        reward = rewards[t]
+        before = statistics[COUNT, cell]
+        statistics[COUNT, cell] = before + times[t]
+        if before == 0:
+            statistics[MEAN, cell] = reward
+        else:
+            change = reward - statistics[MEAN, cell]
+            step = change * times[t] / (before + times[t])
+            statistics[MEAN, cell] += step
+            statistics[SCATTER, cell] += before * change * step
+            overall[WITHIN] += before * change * step
+        if before == 0 or reward < statistics[LOW, cell]:
+            statistics[LOW, cell] = reward
+        if before == 0 or reward > statistics[HIGH, cell]:
+            statistics[HIGH, cell] = reward
+        if overall[DISTINCT] < 3 and reward != overall[LOWEST] and reward != overall[HIGHEST]:
+            overall[DISTINCT] += 1
+        if reward < overall[LOWEST]:
+            overall[LOWEST] = reward
+        if reward > overall[HIGHEST]:
+            overall[HIGHEST] = reward
+        if reward != np.floor(reward):
+            overall[FRACTIONS] = 1

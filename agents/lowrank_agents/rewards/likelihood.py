@@ -1,0 +1,122 @@
+"""The likelihood: how rewards vary about their mean, and how that mean follows the low-rank part.
+
+The low-rank part η gives the mean g(η), through a link. A reward has the variance σ²·V(mean) and the
+residual τ²·V(mean), where the variance function V is quadratic: that covers Gaussian, Bernoulli, Poisson,
+gamma and negative binomial rewards. ``working`` turns a cell into a value and a weight for least squares.
+
+``Likelihood`` is a record of numbers. Its functions take numbers or arrays, and compiled code can call them
+once ``compiled`` is imported. ``kinds`` learns a likelihood from data.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .residual import cell_weight
+
+NOISES = ("gaussian", "bernoulli", "poisson", "skewed", "heavy")
+GAUSSIAN, BERNOULLI, POISSON, SKEWED, HEAVY = range(5)
+LINKS = ("identity", "log", "logit")
+IDENTITY, LOG, LOGIT = range(3)
+_LARGEST_PREDICTOR = 40.0  # past this, a logit has reached its bound in 64 bits
+
+
+class Likelihood(NamedTuple):
+    """A kind of reward. The default is Gaussian noise on an unbounded mean. Give floats for floats.
+
+    Attributes:
+        kind: a position in ``NOISES``.
+        low: the least that a mean can be.
+        high: the most that it can be.
+        origin: with ``unit``, gives the position x = (mean − origin)/unit that V and the link work on.
+        unit: negative where rewards run down from a ceiling. For two values, x runs from 0 to 1.
+        constant: V = constant + linear·x + quadratic·x².
+        linear: see ``constant``.
+        quadratic: see ``constant``.
+        least: the smallest value of V, so that no cell has an infinite weight.
+        freedom: the degrees of freedom of Student noise; infinite unless there are outliers.
+        link: a position in ``LINKS``. η is the mean itself, log x, or log(x/(1 − x)).
+    """
+
+    kind: int = GAUSSIAN
+    low: float = -math.inf
+    high: float = math.inf
+    origin: float = 0.0
+    unit: float = 1.0
+    constant: float = 1.0
+    linear: float = 0.0
+    quadratic: float = 0.0
+    least: float = 1.0
+    freedom: float = math.inf
+    link: int = IDENTITY
+
+    @property
+    def name(self) -> str:
+        return NOISES[self.kind]
+
+
+def clip(likelihood: Likelihood, mean: Any) -> Any:
+    """The nearest mean within the support."""
+    return np.minimum(np.maximum(mean, likelihood.low), likelihood.high)
+
+
+def variance_function(likelihood: Likelihood, mean: Any) -> Any:
+    """V(mean). It is 1 for Gaussian rewards. For two-valued ones it is the variance itself, so σ² = 1."""
+    x = (clip(likelihood, mean) - likelihood.origin) / likelihood.unit
+    value = likelihood.constant + x * (likelihood.linear + x * likelihood.quadratic)
+    return np.maximum(value, likelihood.least)
+
+
+def mean_of(likelihood: Likelihood, predictor: Any) -> Any:
+    """g(η), the inverse of the link. The identity is not clipped."""
+    if likelihood.link == IDENTITY:
+        return predictor * 1.0
+    odds = np.exp(np.minimum(np.maximum(predictor, -_LARGEST_PREDICTOR), _LARGEST_PREDICTOR))
+    if likelihood.link == LOG:
+        return likelihood.origin + likelihood.unit * odds
+    return likelihood.origin + likelihood.unit * odds / (1 + odds)
+
+
+def slope_at(likelihood: Likelihood, mean: Any) -> Any:
+    """g′(η), where g(η) = ``mean``."""
+    x = (mean - likelihood.origin) / likelihood.unit
+    if likelihood.link == IDENTITY:
+        return 0.0 * x + 1.0
+    if likelihood.link == LOG:
+        return likelihood.unit * x
+    return likelihood.unit * x * (1 - x)
+
+
+def outlier_weight(likelihood: Likelihood, square: Any, count: Any) -> Any:
+    """The factor on a cell's precision under Student noise: (ν + N)/(ν + ``square``); 1 with no outliers.
+
+    ``square`` is the cell's sum of squared standardised errors, about N for an ordinary cell.
+    """
+    return (1 + count / likelihood.freedom) / (1 + square / likelihood.freedom)
+
+
+def working(
+    likelihood: Likelihood, predictor: Any, count: Any, mean: Any, scatter: Any, noise: float, residual: float
+) -> tuple[Any, Any]:
+    """A cell as one Gaussian observation of the low-rank part, near its present value.
+
+    Args:
+        likelihood: the kind of reward.
+        predictor: η at the cell.
+        count: N, the number of its rewards.
+        mean: their mean.
+        scatter: their sum of squares about it.
+        noise: σ².
+        residual: τ².
+
+    Returns:
+        The working value and its weight. For Gaussian rewards, the mean and 1/(σ²/N + τ²).
+    """
+    fitted = mean_of(likelihood, predictor)
+    slope = slope_at(likelihood, fitted)
+    spread = variance_function(likelihood, fitted)
+    error = mean - fitted
+    square = (scatter / noise + error**2 * cell_weight(count, noise, residual)) / spread
+    cell_noise = noise / outlier_weight(likelihood, square, count)
+    return predictor + error / slope, slope**2 * cell_weight(count, cell_noise, residual) / spread

@@ -1,0 +1,266 @@
+"""Rewards summed up for each distinct entry seen: all that the model needs of a log."""
+
+import math
+from functools import cache
+from typing import Any, ClassVar, NamedTuple, Self
+
+import numpy as np
+
+from lowrank_envs.support import factors
+from lowrank_envs.support.checks import Floats, Ints
+
+from .statistics import (
+    COUNT,
+    DISTINCT,
+    FRACTIONS,
+    HIGH,
+    HIGHEST,
+    LOW,
+    LOWEST,
+    MEAN,
+    SCATTER,
+    WITHIN,
+    overall_of,
+    sum_up,
+)
+
+_FIRST_CAPACITY = 16
+
+
+class Cells(NamedTuple):
+    """The cells of ``Observations`` as one record, for compiled code. ``levels`` is (factors, cells)."""
+
+    levels: Ints
+    counts: Floats
+    means: Floats
+    scatters: Floats
+
+
+class Observations:
+    """The rewards seen on a grid of any number of factors. A matrix is the case of two.
+
+    An *arm* is ``np.ravel_multi_index(entry, shape)``, and a *cell* is an entry that has been seen. Arrays
+    have one item for each cell, in order of first sight, and are good until the next ``add``.
+
+    Args:
+        shape: the number of levels of each factor.
+
+    Attributes:
+        size: the number of cells.
+        total: the number of rewards.
+    """
+
+    saved: ClassVar = {
+        "shape": "shape",
+        "size": "size",
+        "total": "total",
+        "arms": "_arms",
+        "statistics": "_statistics",
+        "overall": "_overall",
+    }
+    transient: ClassVar = ("_slots", "_levels")
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self.shape = factors.checked_shape(shape)
+        self.size = 0
+        self.total = 0
+        self._arms = np.zeros(_FIRST_CAPACITY, np.int64)
+        self._statistics = np.zeros((5, _FIRST_CAPACITY))
+        self._overall = np.array([0.0, np.inf, -np.inf, 0.0, 0.0])
+        self._restored()
+
+    @classmethod
+    def of(cls, shape: tuple[int, ...], arms: Ints, rewards: Floats, weights: Floats | None = None) -> Self:
+        """A whole log at once, as for ``add``, with cells in the order of their arms. It loads no numba."""
+        seen = cls(shape)
+        if len(arms):
+            seen._arms, seen._statistics = sum_up(arms, rewards, weights)
+            seen._overall = overall_of(seen._statistics, rewards)
+            seen.size = len(seen._arms)
+            seen.total = int(seen.counts.sum())
+        return seen
+
+    def _restored(self) -> None:
+        self.shape = tuple(self.shape)
+        self._slots = np.empty(0, np.int64)  # a hash table from arms to cells, built on first use
+        self._levels = np.empty((len(self.shape), 0), np.int64)
+
+    @property
+    def arms(self) -> Ints:
+        return self._arms[: self.size]
+
+    @property
+    def levels(self) -> Ints:
+        """Each cell's level of each factor: (factors, cells). For a matrix, its rows above its columns."""
+        known = self._levels.shape[1]
+        if known < self.size:
+            new = np.array(np.unravel_index(self.arms[known:], self.shape))
+            self._levels = np.concatenate([self._levels, new], axis=1) if known else new
+        return self._levels
+
+    @property
+    def counts(self) -> Floats:
+        return self._statistics[COUNT, : self.size]
+
+    @property
+    def means(self) -> Floats:
+        return self._statistics[MEAN, : self.size]
+
+    @property
+    def scatters(self) -> Floats:
+        """Each cell's sum of squared differences between its rewards and their mean."""
+        return self._statistics[SCATTER, : self.size]
+
+    @property
+    def lows(self) -> Floats:
+        """Each cell's smallest reward."""
+        return self._statistics[LOW, : self.size]
+
+    @property
+    def highs(self) -> Floats:
+        """Each cell's largest reward."""
+        return self._statistics[HIGH, : self.size]
+
+    @property
+    def cells(self) -> Cells:
+        return Cells(self.levels, self.counts, self.means, self.scatters)
+
+    @property
+    def scatter(self) -> float:
+        """The sum of ``scatters``."""
+        return self._overall.item(WITHIN)
+
+    @property
+    def repeats(self) -> int:
+        """The rewards beyond the first of each cell: the degrees of freedom of ``scatter``."""
+        return self.total - self.size
+
+    @property
+    def lowest(self) -> float:
+        return self._overall.item(LOWEST)
+
+    @property
+    def highest(self) -> float:
+        return self._overall.item(HIGHEST)
+
+    @property
+    def flat(self) -> bool:
+        """Whether all rewards are equal."""
+        return self._overall.item(DISTINCT) <= 1
+
+    @property
+    def two_valued(self) -> bool:
+        """Whether every reward is ``lowest`` or ``highest``."""
+        return self._overall.item(DISTINCT) <= 2
+
+    @property
+    def binary(self) -> bool:
+        """Whether every reward is 0 or 1."""
+        return self.whole and self.lowest >= 0 and self.highest <= 1
+
+    @property
+    def whole(self) -> bool:
+        """Whether every reward is a whole number."""
+        return not self._overall.item(FRACTIONS)
+
+    def add(self, arms: Ints, rewards: Floats, weights: Floats | None = None) -> Ints:
+        """Count checked samples.
+
+        Args:
+            arms: the arm of each reward, flat.
+            rewards: finite numbers, flat.
+            weights: how many times each reward was seen, as positive whole numbers; left out, once.
+
+        Returns:
+            The cell of each sample.
+        """
+        self._reserve(len(arms))
+        cells = self._locate(arms, insert=True)
+        times = np.ones(len(cells)) if weights is None else np.array(weights, np.float64)
+        _kernels().accumulate(self._statistics, self._overall, cells, np.array(rewards, np.float64), times)
+        self.total += len(cells) if weights is None else int(times.sum())
+        return cells
+
+    def find(self, arms: Ints) -> Ints:
+        """The cell of each arm, or -1 where it has not been seen, in the shape given."""
+        return self._locate(arms, insert=False).reshape(arms.shape)
+
+    def counts_of(self, arms: Ints) -> Floats:
+        """How often each arm has been seen, in the shape given."""
+        cells = self.find(arms)
+        return np.where(cells < 0, 0.0, self._statistics[COUNT, cells])
+
+    def grow(self, shape: tuple[int, ...]) -> None:
+        """Give factors further levels, after their last. Cells keep their levels, so their arms change."""
+        shape = factors.checked_shape(shape)
+        if len(shape) != len(self.shape) or np.less(shape, self.shape).any():
+            raise ValueError(f"shape {self.shape} cannot grow to {shape}")
+        self._arms[: self.size] = np.ravel_multi_index(tuple(self.levels), shape)
+        self.shape = shape
+        self._restored()
+
+    def _reserve(self, more: int) -> None:
+        if self.size + more > len(self._arms):
+            capacity = min(max(self.size + more, 2 * self.size), math.prod(self.shape))
+            if capacity > len(self._arms):
+                statistics = np.zeros((5, capacity))
+                statistics[:, : self.size] = self._statistics[:, : self.size]
+                self._statistics = statistics
+                self._arms = np.pad(self.arms, (0, capacity - self.size))
+                self._slots = np.empty(0, np.int64)
+
+    def _locate(self, arms: Ints, insert: bool) -> Ints:
+        if not len(self._slots):
+            self._slots = np.full(1 << (3 * len(self._arms) // 2).bit_length(), -1, np.int64)
+            _kernels().probe(self._slots, self._arms, 0, self.arms.copy(), True)
+        cells = np.array(arms, np.int64).ravel()  # contiguous and writeable: one compiled form serves all
+        self.size = _kernels().probe(self._slots, self._arms, self.size, cells, insert)
+        return cells
+
+
+def state_from_sums(
+    shape: tuple[int, ...], arms: Ints, counts: Floats, means: Floats, scatter: float, binary: bool
+) -> dict[str, Any]:
+    """The declared state of ``Observations`` from what format 1 kept: one scatter for all cells.
+
+    Rewards of 0 and 1 come back exactly. Otherwise the scatter is shared out by degrees of freedom, and a
+    cell's range is taken as one deviation either side of its mean.
+
+    Args:
+        shape: the number of levels of each factor.
+        arms: the distinct arms seen.
+        counts: the number of rewards of each.
+        means: their mean.
+        scatter: the sum of squares within cells.
+        binary: whether every reward was 0 or 1.
+
+    Returns:
+        A value for each name in ``Observations.saved``.
+    """
+    if binary:
+        successes = np.round(counts * means)
+        scatters = successes * (1 - successes / counts)
+        lows = 1.0 * (successes == counts)
+        highs = 1.0 * (successes > 0)
+    else:
+        scatters = scatter * (counts - 1) / max(np.sum(counts - 1), 1)
+        lows = means - np.sqrt(scatters / counts)
+        highs = means + np.sqrt(scatters / counts)
+    statistics = np.array([counts, means, scatters, lows, highs], np.float64)
+    room = max(_FIRST_CAPACITY - len(arms), 0)
+    return {
+        "shape": tuple(shape),
+        "size": len(arms),
+        "total": int(counts.sum()),
+        "arms": np.pad(np.asarray(arms, np.int64), (0, room)),
+        "statistics": np.pad(statistics, ((0, 0), (0, room))),
+        "overall": overall_of(statistics, np.concatenate([lows, highs])),
+    }
+
+
+@cache
+def _kernels() -> Any:
+    """Numba takes half a second to load, so only those who add or find pay for it."""
+    from . import compiled
+
+    return compiled
