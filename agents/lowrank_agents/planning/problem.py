@@ -1,0 +1,128 @@
+"""One checked planning problem: its Bellman backup, its fixed points, and backward induction."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lowrank_envs.mdp.kernel import checked_policy, checked_table
+from lowrank_envs.support import checks
+from lowrank_envs.support.checks import Floats
+
+from .operator import Operator
+from .plan import Plan
+
+DEFAULT_GAMMA = 0.99
+ROUNDING = 1e-10
+"""A Bellman residual, relative to the values, that is accepted once it has stopped falling."""
+
+_EXACT = 1e-13  # a residual that is accepted at once
+_MOST_ROUNDS = 500  # of policy iteration, which takes a few dozen at worst
+_PLAIN_ROUNDS = 4  # most problems are solved within these; later rounds add sweeps of value iteration
+_SWEEPS_A_ROUND = 4
+
+
+def checked_gamma(gamma: float | None, horizon: int | None) -> float:
+    """The discount, which by default is 0.99, or 1 with a horizon."""
+    if gamma is None:
+        return DEFAULT_GAMMA if horizon is None else 1.0
+    if checks.number(gamma, "gamma", 0, 1) == 1 and horizon is None:
+        raise ValueError("gamma = 1 needs a horizon: without one, values may be infinite")
+    return float(gamma)
+
+
+class Problem:
+    """The arguments of ``solve``, checked. Tables are held as (A, S)."""
+
+    def __init__(
+        self, kernel: Any, rewards: ArrayLike, gamma: float | None, horizon: int | None, continuing: Any
+    ) -> None:
+        self.horizon = None if horizon is None else checks.whole(horizon, "horizon", 1)
+        self.gamma = checked_gamma(gamma, horizon)
+        self.operator = Operator(kernel)
+        self.n_states = self.operator.n_states
+        self.n_actions = self.operator.n_actions
+        self.rewards = self._table(rewards, "rewards")
+        self.discount: Any = self.gamma
+        if continuing is not None:
+            chances = self._table(continuing, "continuing")
+            if chances.min() < 0 or chances.max() > 1 + 1e-9:
+                raise ValueError("continuing must hold probabilities, from 0 to 1")
+            self.discount = self.gamma * chances
+        if self.horizon:
+            n_bytes = 8 * self.horizon * self.n_states * (self.n_actions + 2)
+            checks.require_memory(n_bytes, f"{self.horizon:,} steps of {self.n_states:,} states")
+
+    def solve(self, start: Floats | None = None) -> Plan:
+        """The optimal plan. ``start`` is a guess of its (S,) values, which a horizon does not need."""
+        if self.horizon is None:
+            values, q = self._fixed_point(self.rewards.max(axis=0) if start is None else start)
+            return Plan(q.argmax(axis=0), values, np.ascontiguousarray(q.T))
+        q = np.empty((self.horizon, self.n_states, self.n_actions))
+        values = np.zeros((self.horizon + 1, self.n_states))
+        for step in reversed(range(self.horizon)):
+            table = self._backup(values[step + 1])
+            q[step] = table.T
+            values[step] = table.max(axis=0)
+        return Plan(q.argmax(axis=2), values[:-1], q)
+
+    def evaluate(self, policy: Any) -> Floats:
+        """The values of a policy: (S,), or (H, S) with a horizon."""
+        policy = np.asarray(policy.policy if isinstance(policy, Plan) else policy)
+        if self.horizon is None:
+            return self._fixed_point(np.zeros(self.n_states), self._checked_weights(policy))[0]
+        is_probabilities = policy.shape == (self.n_states, self.n_actions) and policy.dtype.kind == "f"
+        by_step = policy.shape[:2] == (self.horizon, self.n_states) and not is_probabilities
+        values = np.zeros((self.horizon + 1, self.n_states))
+        for step in reversed(range(self.horizon)):
+            weights = self._checked_weights(policy[step] if by_step else policy)
+            values[step] = (weights * self._backup(values[step + 1])).sum(axis=0)
+        return values[:-1]
+
+    def gaps(self, *policies: Any) -> tuple[Floats, list[Floats]]:
+        """The optimal values at the first step, and how far each policy falls short of them."""
+        first = 0 if self.horizon else slice(None)
+        values = [self.evaluate(policy)[first] for policy in policies]
+        best = self.solve(values[0]).values[first]
+        return best, [np.maximum(best - own, 0) for own in values]
+
+    def _table(self, values: ArrayLike, name: str) -> Floats:
+        return np.ascontiguousarray(checked_table(values, self.n_states, self.n_actions, name).T)
+
+    def _checked_weights(self, policy: Any) -> Floats:
+        return self._weights(checked_policy(policy, self.n_states, self.n_actions))
+
+    def _weights(self, policy: Any) -> Floats:
+        """A policy as (A, S) probabilities."""
+        return policy.T if policy.ndim == 2 else 1.0 * (np.arange(self.n_actions)[:, None] == policy)
+
+    def _backup(self, values: Floats) -> Floats:
+        q = self.operator.expect(values)
+        q *= self.discount
+        q += self.rewards
+        return q
+
+    def _fixed_point(self, values: Floats, weights: Floats | None = None) -> tuple[Floats, Floats]:
+        """V and Q of a policy or, without one, of the best: Newton's method, which is policy iteration."""
+        tolerance = max(0.01 * (1 - self.gamma), 1e-9)  # so that each linear solve gains two digits
+        previous = np.inf
+        for round_ in range(_MOST_ROUNDS):
+            q = self._backup(values)
+            if weights is None:
+                # A distant reward travels one state a round. Cheap sweeps carry it further.
+                for _ in range(_SWEEPS_A_ROUND * (round_ - _PLAIN_ROUNDS)):
+                    values = q.max(axis=0)
+                    q = self._backup(values)
+            target = q.max(axis=0) if weights is None else (weights * q).sum(axis=0)
+            residual = np.abs(target - values).max()
+            scale = np.abs(target).max()
+            if not np.isfinite(residual):
+                break
+            if residual <= _EXACT * scale or previous / 2 <= residual <= ROUNDING * scale:
+                return target, q
+            policy = self._weights(q.argmax(axis=0)) if weights is None else weights
+            values = values + self.operator.accumulate(policy * self.discount, target - values, tolerance)
+            previous = residual
+        raise ValueError(
+            "planning did not converge: the rewards overflow, or the kernel is far from stochastic"
+        )
