@@ -54,6 +54,7 @@ class Observations:
         "shape": "shape",
         "size": "size",
         "total": "total",
+        "lines": "_lines",
         "arms": "_arms",
         "statistics": "_statistics",
         "overall": "_overall",
@@ -64,6 +65,7 @@ class Observations:
         self.shape = factors.checked_shape(shape)
         self.size = 0
         self.total = 0
+        self._lines = 0  # the samples given, whatever their weights
         self._arms = np.zeros(_FIRST_CAPACITY, np.int64)
         self._statistics = np.zeros((5, _FIRST_CAPACITY))
         self._overall = np.array([0.0, np.inf, -np.inf, 0.0, 0.0])
@@ -78,6 +80,7 @@ class Observations:
             seen._overall = overall_of(seen._statistics, rewards)
             seen.size = len(seen._arms)
             seen.total = int(seen.counts.sum())
+            seen._lines = len(arms)
         return seen
 
     def _restored(self) -> None:
@@ -132,8 +135,12 @@ class Observations:
 
     @property
     def repeats(self) -> int:
-        """The rewards beyond the first of each cell: the degrees of freedom of ``scatter``."""
-        return self.total - self.size
+        """The rewards beyond the first of each cell: the degrees of freedom of ``scatter``.
+
+        A weighted sample is a mean that hides its own scatter, unless the values show a table of frequencies.
+        """
+        frequencies = self.two_valued or (self.whole and self.scatter > 0)
+        return (self.total if frequencies else self._lines) - self.size
 
     @property
     def lowest(self) -> float:
@@ -169,7 +176,7 @@ class Observations:
         Args:
             arms: the arm of each reward, flat.
             rewards: finite numbers, flat.
-            weights: how many times each reward was seen, as positive whole numbers; left out, once.
+            weights: of how many results each reward is the mean, in positive whole numbers; left out, one.
 
         Returns:
             The cell of each sample.
@@ -179,6 +186,7 @@ class Observations:
         times = np.ones(len(cells)) if weights is None else np.array(weights, np.float64)
         _kernels().accumulate(self._statistics, self._overall, cells, np.array(rewards, np.float64), times)
         self.total += len(cells) if weights is None else int(times.sum())
+        self._lines += len(cells)
         return cells
 
     def find(self, arms: Ints) -> Ints:
@@ -252,6 +260,7 @@ def state_from_sums(
         "shape": tuple(shape),
         "size": len(arms),
         "total": int(counts.sum()),
+        "lines": int(counts.sum()),
         "arms": np.pad(np.asarray(arms, np.int64), (0, room)),
         "statistics": np.pad(statistics, ((0, 0), (0, room))),
         "overall": overall_of(statistics, np.concatenate([lows, highs])),
