@@ -1,17 +1,29 @@
-"""Users' files: one reader for matrices and logs, and a writer that keeps labels as text."""
+"""Users' files: one reader for matrices and logs, and writers that keep labels as text."""
 
-from .logs import KINDS, Pairs, RewardLog, Steps
+from .cells import Status
+from .features import Features, read_features
 from .matrix import Matrix
-from .read import Table, read_matrix, read_table
+from .moves import Pairs, Steps
+from .read import Table, read_log, read_matrix, read_table
+from .results import FactorLog, RewardLog, as_log
+from .roles import KINDS
+from .sheet import add_lines
 from .write import write_csv
 
 __all__ = [
     "KINDS",
+    "FactorLog",
+    "Features",
     "Matrix",
     "Pairs",
     "RewardLog",
+    "Status",
     "Steps",
     "Table",
+    "add_lines",
+    "as_log",
+    "read_features",
+    "read_log",
     "read_matrix",
     "read_table",
     "write_csv",

@@ -3,50 +3,42 @@
 import csv
 import gzip
 import io
-import warnings
-import zipfile
+import re
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
 
 import numpy as np
 
 from ..support.checks import require_memory
+from . import workbook
+from .source import BYTES_PER_CELL, BYTES_PER_CHARACTER, Source, as_text, decoding
 
 ENCODINGS = ["utf_8", "utf_16", "cp1252"]
-_BYTES_PER_CHARACTER = 8  # the bytes, their text and the parser's copy of it
-_BYTES_PER_CELL = 100
-_SAMPLE_LINES = 50
+_SAMPLE_LINES = 50  # that decide on the delimiter: enough to outweigh a title
 
 
-class Source(NamedTuple):
-    lines: Iterator[tuple[int, list[str]]]
-    delimiter: str = ""
-    notes: tuple[str, ...] = ()
-
-
-def open_source(path: Path) -> Source:
+def open_source(path: Path, sheet: str | int | None = None) -> Source:
     suffix = path.suffix.lower()
+    if suffix in workbook.SUFFIXES:
+        return workbook.open_workbook(path, sheet)
+    if sheet is not None:
+        raise ValueError("only a workbook (.xlsx) has sheets")
     if suffix == ".npy":
         array = load_array(path)
-        require_memory(array.size * _BYTES_PER_CELL, f"reading its {array.size:,} cells")
+        require_memory(array.size * BYTES_PER_CELL, f"reading its {array.size:,} cells")
         rows = array.reshape(len(array), -1).tolist()
-        return Source(enumerate(([_as_text(cell) for cell in row] for row in rows), 1))
-    return _workbook(path) if suffix in (".xlsx", ".xlsm") else _delimited(_text(path))
-
-
-@contextmanager
-def _decoding(form: str) -> Iterator[None]:
-    """Libraries report a damaged file by many kinds of exception."""
-    try:
-        yield
-    except Exception as error:
-        raise ValueError(f"it cannot be read as {form}: {error}") from None
+        return Source(enumerate(([as_text(cell) for cell in row] for row in rows), 1))
+    text, _ = decode(load_bytes(path))
+    delimiter = _delimiter(text)
+    if delimiter == " ":
+        text = re.sub(r"(?m)^# ", "", text)  # NumPy marks its header as a comment
+    cells = text.count(delimiter) + text.count("\n")
+    require_memory(BYTES_PER_CHARACTER * len(text) + BYTES_PER_CELL * cells, f"reading its {cells:,} cells")
+    return Source(records(text, delimiter), delimiter)
 
 
 def load_array(path: Path) -> np.ndarray:
-    with _decoding("a NumPy array"):
+    with decoding("a NumPy array"):
         array = np.lib.format.open_memmap(path, "r")
     if array.dtype.kind not in "biufU" or array.ndim not in (1, 2) or not array.size:
         raise ValueError(f"a table of numbers or text is needed, not an array {array.shape} of {array.dtype}")
@@ -54,74 +46,66 @@ def load_array(path: Path) -> np.ndarray:
     return array
 
 
-def _as_text(cell: object) -> str:
-    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e15:
-        return str(int(cell))
-    return "" if cell is None else str(cell)
-
-
-def _workbook(path: Path) -> Source:
-    import openpyxl
-
-    with _decoding("an Excel workbook"), path.open("rb") as file, warnings.catch_warnings(action="ignore"):
-        size = sum(item.file_size for item in zipfile.ZipFile(file).infolist())
-        require_memory(_BYTES_PER_CHARACTER * size, "its content")
-        sheets = openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets
-        sheets[0].reset_dimensions()  # some programs record a wrong size
-        lines, cells = [], 0
-        for number, row in enumerate(sheets[0].iter_rows(values_only=True), 1):
-            if row:
-                require_memory(_BYTES_PER_CELL * (cells := cells + len(row)), "its cells")
-                lines.append((number, [_as_text(cell) for cell in row]))
-    width = max((len(row) for _, row in lines), default=0)
-    require_memory(8 * width * len(lines), "its cells")
-    notes = (f"Read the first of {len(sheets)} sheets, {sheets[0].title!r}.",) if len(sheets) > 1 else ()
-    return Source(((number, row + [""] * (width - len(row))) for number, row in lines), notes=notes)
-
-
-def _text(path: Path) -> str:
-    from charset_normalizer import from_bytes
-
-    require_memory(_BYTES_PER_CHARACTER * path.stat().st_size, "reading it")
-    data, zipped = bytearray(), path.suffix.lower() == ".gz"
-    with _decoding("gzip" if zipped else "text"), gzip.open(path) if zipped else path.open("rb") as file:
+def load_bytes(path: Path) -> bytearray:
+    """The content of a text file, after gzip is undone."""
+    require_memory(BYTES_PER_CHARACTER * path.stat().st_size, "reading it")
+    data = bytearray()
+    zipped = path.suffix.lower() == ".gz"
+    with decoding("gzip" if zipped else "text"), gzip.open(path) if zipped else path.open("rb") as file:
         while chunk := file.read(1 << 24):
             data += chunk
-            require_memory(_BYTES_PER_CHARACTER * len(data), f"its first {len(data):,} bytes alone")
+            require_memory(BYTES_PER_CHARACTER * len(data), f"its first {len(data):,} bytes alone")
+    return data
+
+
+def decode(data: bytearray) -> tuple[str, str]:
+    """The text, and the name of its encoding."""
+    from charset_normalizer import from_bytes
+
     # Labels are not prose: take the first encoding that fits, however unlikely its text looks.
     fits = from_bytes(data, cp_isolation=ENCODINGS, threshold=float("inf"), preemptive_behaviour=False)
-    text = min(fits, key=lambda fit: ENCODINGS.index(fit.encoding), default=None)
-    if text is None or "\0" in str(text):
+    fit = min(fits, key=lambda fit: ENCODINGS.index(fit.encoding), default=None)
+    if fit is None or "\0" in str(fit):
         raise ValueError("it is not text in UTF-8, UTF-16 or Windows-1252, nor named .gz, .xlsx or .npy")
-    return str(text)
-
-
-def _delimited(text: str) -> Source:
-    delimiter = _delimiter(text)
-    cells = text.count(delimiter) + text.count("\n")
-    require_memory(_BYTES_PER_CHARACTER * len(text) + _BYTES_PER_CELL * cells, f"reading its {cells:,} cells")
-    return Source(_records(text, delimiter), delimiter)
+    return str(fit), fit.encoding
 
 
 def _delimiter(text: str) -> str:
+    lines = [line for line in text[: 1 << 17].splitlines() if line.strip()][:_SAMPLE_LINES]
+    common = [mark for mark in "\t;,|" if 3 * sum(mark in line for line in lines) >= len(lines)]
+    if not common:
+        return " " if _is_spaced(lines) else ","
+    if len(common) == 1:
+        return common[0]
     from clevercsv.consistency import ConsistencyDetector
     from clevercsv.dialect import SimpleDialect
 
-    lines = [line for line in text[: 1 << 17].splitlines() if line.strip()][:_SAMPLE_LINES]
-    common = [mark for mark in "\t;," if 3 * sum(mark in line for line in lines) >= len(lines)]
-    sample, dialects = "\n".join(lines), {mark: SimpleDialect(mark, '"', "") for mark in common}
-    scores = ConsistencyDetector(skip=False).compute_consistency_scores(sample, list(dialects.values()))
-    return max(dialects, key=lambda mark: scores[dialects[mark]].Q or 0.0, default=",")
+    dialects = {mark: SimpleDialect(mark, '"', "") for mark in common}
+    detector = ConsistencyDetector(skip=False)
+    scores = detector.compute_consistency_scores("\n".join(lines), list(dialects.values()))
+    return max(dialects, key=lambda mark: scores[dialects[mark]].Q or 0.0)
 
 
-def _records(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+def _is_spaced(lines: list[str]) -> bool:
+    """Whether spaces part columns. In a single column of names, such as ``Room 1``, they do not."""
+    rows = [re.findall(r'"[^"]*"|\S+', line) for line in lines]
+    words = [word for row in rows[1:] or rows for word in row]
+    if 2 * sum(bool(re.fullmatch(r"[-+.\d][-+.\deE]*|nan|NA", word)) for word in words) > len(words):
+        return max(map(len, rows[1:] or rows)) > 1
+    widths = {len(row) for row in rows[1:]}
+    return len(widths) == 1 and 1 < len(rows[0]) <= max(widths) and set(rows[0]).isdisjoint(words)
+
+
+def records(text: str, delimiter: str) -> Iterator[tuple[int, list[str]]]:
+    """The cells of each record, with the number of its first line."""
     # The added empty line ends up in a record only if a quote is left open.
     reader = csv.reader(io.StringIO(text + "\n\n", newline=""), delimiter=delimiter, skipinitialspace=True)
     start = end = 0
     row: list[str] = []
     try:
         for row in reader:
-            start, end = end + 1, reader.line_num
+            start = end + 1
+            end = reader.line_num
             yield start, row
     except csv.Error as error:
         raise ValueError(

@@ -1,10 +1,9 @@
-"""A table as cells of text, and what a cell means as a number or a label.
+"""A table as cells of text, and those cells as numbers or labels.
 
 Each distinct text is stored and parsed once, so a long log of few labels costs little more than its lines.
 """
 
 import itertools
-import math
 import re
 import unicodedata
 from array import array
@@ -15,17 +14,17 @@ from typing import Any, Self
 import numpy as np
 
 from ..support.checks import Bools, Floats, Ints, require_memory
-from .formats import Source
+from . import cells
+from .cells import Status
+from .source import Source
 from .write import unguard
 
 BLANK = 0
 """The code of an empty cell."""
 
-MISSING = {"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "-nan", "null", "none", "missing", "nd", "n.d."}
-MISSING |= {"-", "--", "–", "—", "?", "."}
-_TRUTH = {"true": 1.0, "false": 0.0}
-_NUMBER = re.compile(r"[-+−]?(\d++[.,]?\d*+|[.,]\d++)([eE][-+]?\d++)?")
-_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2},\d{3}")
+Labels = tuple[str, ...]
+_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
+_PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})([.,]\d+([eE][-+]\d+)?)?")
 
 
 @dataclass(frozen=True)
@@ -41,23 +40,29 @@ class Grid:
     @classmethod
     def of(cls, source: Source) -> Self:
         seen: dict[str, int] = defaultdict(itertools.count(1).__next__, {"": BLANK})
-        flat, lines, lengths = array("q"), array("q"), array("q")
+        flat = array("q")
+        lines = array("q")
+        lengths = array("q")
         code = seen.__getitem__
-        for line, cells in source.lines:
-            if cells:
-                flat.extend(map(code, cells))
+        for line, row in source.lines:
+            if row:
+                flat.extend(map(code, row))
                 lines.append(line)
-                lengths.append(len(cells))
+                lengths.append(len(row))
         texts, merged = _tidy(list(seen))
         sizes = np.array(lengths, np.int64)
-        height, width = len(sizes), int(sizes.max(initial=0))
+        height = len(sizes)
+        width = int(sizes.max(initial=0))
         require_memory(32 * height * width, f"a table of {height:,} lines and {width:,} columns")
         codes = np.full((height, width), BLANK)
         codes[np.arange(width) < sizes[:, None]] = merged[np.array(flat, np.int64)]
         if not codes.any():
             raise ValueError("it is empty")
-        values = np.fromiter(map(_value, texts), np.float64, len(texts))
+        values = np.fromiter(map(cells.value, texts), np.float64, len(texts))
         return cls(codes, np.array(lines), sizes, np.arange(1, width + 1), texts, values, source.delimiter)
+
+    def __len__(self) -> int:
+        return len(self.codes)
 
     def rows(self, kept: Any) -> Self:
         return replace(self, codes=self.codes[kept], lines=self.lines[kept], lengths=self.lengths[kept])
@@ -68,9 +73,26 @@ class Grid:
     def row_text(self, row: int) -> list[str]:
         return [self.texts[code] for code in self.codes[row]]
 
+    def used(self) -> Ints:
+        """The distinct codes."""
+        return np.flatnonzero(np.bincount(self.codes.ravel(), minlength=1))
+
+    def filled(self, col: int) -> Ints:
+        """The codes of a column, without its blanks."""
+        return self.codes[self.codes[:, col] != BLANK, col]
+
+    def is_distinct(self, col: int) -> bool:
+        """Whether no text occurs twice in a column."""
+        return bool(np.bincount(self.filled(col), minlength=1).max() <= 1)
+
     def wordy(self) -> Bools:
         """Which cells are neither numbers nor missing."""
         return np.isinf(self.values)[self.codes]
+
+    def text_columns(self) -> Bools:
+        """Which columns hold more words than numbers. Words such as ``failed`` count as neither."""
+        words = self.wordy() & (self.statuses() == Status.RESULT)
+        return words.sum(axis=0) > np.isfinite(self.values)[self.codes].sum(axis=0)
 
     def refuse(self, bad: Bools, reason: str) -> None:
         """Raise for the first cell that is marked, if there is one."""
@@ -80,27 +102,75 @@ class Grid:
             content = "the empty cell" if not text else repr(text if len(text) <= 60 else text[:57] + "...")
             raise ValueError(f"line {self.lines[row]}, column {self.columns[col]}: {content} {reason}")
 
-    def numbers(self, hint: str = "") -> Floats:
-        """Every cell as a number, NaN where it is missing. A comma is decimal only if that is certain."""
-        self.refuse(self.wordy(), f"is not a finite number{hint}")
-        used = np.flatnonzero(np.bincount(self.codes.ravel(), minlength=1) > 0)
-        used = used[~np.isnan(self.values[used])].tolist()
-        if commas := [code for code in used if "," in self.texts[code]]:
-            grouped = self.delimiter != ";" and all(_THOUSANDS.fullmatch(self.texts[code]) for code in commas)
-            if grouped or any("." in self.texts[code] for code in used):
-                reason = "is ambiguous: use one decimal mark throughout, and no thousands separator"
-                self.refuse(np.isin(self.codes, commas), reason)
-        return self.values[self.codes]
+    def statuses(self, any_word: bool = False) -> np.ndarray:
+        """The ``Status`` of every cell."""
+        found = np.full(len(self.texts), Status.RESULT, np.int8)
+        used = self.used()
+        for code in used[~np.isfinite(self.values[used])].tolist():
+            found[code] = cells.status(self.texts[code], any_word)
+        return found[self.codes]
 
-    def labels(self, role: str) -> tuple[Ints, tuple[str, ...]]:
-        """Every cell as an index into the distinct labels, which are sorted: numbers first, by value."""
+    def numbers(self, statuses: np.ndarray | None = None, hint: str = "") -> Floats:
+        """Every cell as a number; NaN where it is missing, or has no result according to ``statuses``."""
+        wordy = self.wordy()
+        unexplained = wordy if statuses is None else wordy & (statuses == Status.RESULT)
+        self.refuse(unexplained, f"is not a finite number{hint}")
+        used = self.used()
+        self._refuse_ambiguous(used[np.isfinite(self.values[used])].tolist())
+        return np.where(wordy, np.nan, self.values[self.codes])
+
+    def _refuse_ambiguous(self, used: list[int]) -> None:
+        """Refuse numbers that may be out by a factor of 100 or 1,000."""
+        percents, commas, points = ([code for code in used if mark in self.texts[code]] for mark in "%,.")
+        if percents:
+            bare = [code for code in set(used) - set(percents) if self.values[code]]
+            self.refuse(np.isin(self.codes, bare), "is ambiguous: write % after every number, or after none")
+        marked = commas or points
+        if (commas and points) or (marked and self.delimiter and self._may_be_thousands(marked, used)):
+            reason = "is ambiguous: use one decimal mark throughout, and no thousands separator"
+            self.refuse(np.isin(self.codes, marked), reason)
+
+    def _may_be_thousands(self, marked: list[int], used: list[int]) -> bool:
+        """Whether every mark has three digits after it, and the other numbers are nearer to thousands."""
+        if not all(_THOUSANDS.fullmatch(self.texts[code]) for code in marked):
+            return False
+        if "," in self.texts[marked[0]] and self.delimiter != ";":
+            return True
+        others = np.abs(self.values[list(set(used) - set(marked))])
+        midway = np.median(np.abs(self.values[marked])) * 1000**0.5
+        return bool(others.size and others.max() > midway)
+
+    def labels(self, role: str, verbatim: bool = False) -> tuple[Ints, Labels]:
+        """Every cell as an index into the distinct labels, which are sorted: numbers first, by value.
+
+        Unless ``verbatim``, ``1.0`` is ``1``, and labels that differ only in case or spacing are refused.
+        """
         self.refuse(self.codes == BLANK, f"needs a label for {role!r}")
-        used = np.flatnonzero(np.bincount(self.codes.ravel()))
-        keys = np.nan_to_num(self.values[used], nan=np.inf, posinf=np.inf).tolist()
-        ranked = sorted(zip(keys, (self.texts[code] for code in used), used.tolist(), strict=True))
+        used = self.used()
+        values = np.nan_to_num(self.values[used], nan=np.inf, posinf=np.inf).tolist()
+        texts = [self.texts[code] for code in used]
         index = np.empty(len(self.texts), np.int64)
-        index[[code for _, _, code in ranked]] = np.arange(len(used))
-        return index[self.codes], tuple(text for _, text, _ in ranked)
+        places: dict[str | float, int] = {}
+        labels: list[str] = []
+        for value, text, code in sorted(zip(values, texts, used.tolist(), strict=True)):
+            key = text if verbatim else _identity(text, value)
+            index[code] = place = places.setdefault(key, len(labels))
+            if place == len(labels):
+                labels.append(text)
+            elif not (isinstance(key, float) and key.is_integer()):
+                self.refuse(
+                    self.codes == code,
+                    f"and {labels[place]!r} look like one label: spell them alike, "
+                    f"or keep them apart with --columns verbatim={self.columns[0]}",
+                )
+        return index[self.codes], tuple(labels)
+
+
+def _identity(text: str, value: float) -> str | float:
+    """What the spellings of one label share. ``007`` is no number, and ``1.000`` may be 1,000."""
+    if _PLAIN_NUMBER.fullmatch(text) and not (value.is_integer() and _THOUSANDS.fullmatch(text)):
+        return value
+    return " ".join(text.casefold().split())
 
 
 def _tidy(raw: list[str]) -> tuple[list[str], Ints]:
@@ -115,10 +185,3 @@ def _tidy(raw: list[str]) -> tuple[list[str], Ints]:
         if len(places) > len(texts):
             texts.append(text)
     return texts, np.array(merged)
-
-
-def _value(text: str) -> float:
-    if _NUMBER.fullmatch(text):
-        return float(text.replace(",", ".").replace("−", "-"))
-    word = text.lower()
-    return math.nan if word in MISSING else _TRUTH.get(word, math.inf)

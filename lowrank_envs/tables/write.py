@@ -23,14 +23,22 @@ def unguard(text: str) -> str:
 
 
 def write_csv(path: str | os.PathLike[str], header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
-    """Write UTF-8 atomically. Floats keep ten digits, and NaN is left blank."""
+    """Write a table atomically, in UTF-8.
+
+    Args:
+        path: the file to write or replace.
+        header: the name of each column.
+        rows: the cells. Floats keep ten digits, NaN is left blank, and text never becomes a formula.
+    """
     with atomic_write(path) as file:
         writer = csv.writer(codecs.getwriter("utf-8")(file))
-        writer.writerow(map(_cell, header))
-        writer.writerows(map(_cell, row) for row in rows)
+        writer.writerow(map(cell_text, header))
+        writer.writerows(map(cell_text, row) for row in rows)
 
 
-def _cell(value: Any) -> Any:
+def cell_text(value: Any) -> str:
     if isinstance(value, float):
         return f"{value:.10g}" if value == value else ""
-    return guard(value) if isinstance(value, str) else value
+    if isinstance(value, str):
+        return guard(value)
+    return "" if value is None else str(value)

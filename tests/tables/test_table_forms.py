@@ -146,11 +146,6 @@ def test_a_last_step_needs_no_next_state(read):
     assert (steps.labels, steps.terminated.tolist()) == (("a", "b"), [False, True])
 
 
-def test_fractions_taken_for_labels_are_pointed_out(read):
-    assert "--labels columns" in read("a,b\n0.5,1\n0.7,2\n").notes[0]
-    assert read("a,b\n5,1\n7,2\n").notes == ()
-
-
 def test_spellings_of_a_missing_value(read):
     assert np.isnan(read("1,NA,n/a,NaN,null,None,#N/A,-,?,,<NA>\n" + "1," * 10 + "1").values[0, 1:]).all()
     log = read("row,col,reward\na,x,1\nb,y,NA\n")

@@ -12,6 +12,12 @@ Columns = Annotated[
     list[str] | None,
     Option("--columns", metavar="ROLE=NAME,...", help="The name or number of a log's columns: reward=yield."),
 ]
+Skip = Annotated[
+    list[str] | None, Option("--skip", metavar="NAME,...", help="Columns to leave out, by name or number.")
+]
+Sheet = Annotated[
+    str | None, Option(metavar="NAME", help="The name or number of a workbook's sheet. [default: the first]")
+]
 Labels = Annotated[
     str | None,
     Option(metavar="both|rows|columns|none", help="The labels that a matrix has. [default: detected]"),
@@ -24,30 +30,71 @@ Folder = Annotated[Path | None, Option(metavar="DIR", help="[default: lowrank-CO
 Seed = Annotated[int, Option(min=0, help="The seed of every random choice.")]
 
 
-def read(file: Path, kind: str | None, columns: list[str] | None, labels: str | None) -> Any:
+def read(
+    file: Path,
+    kind: str | None,
+    columns: list[str] | None,
+    labels: str | None,
+    sheet: str | None = None,
+    skip: list[str] | None = None,
+) -> Any:
     """Read a table and say what it is. A matrix becomes the log of its cells."""
     from lowrank_envs.tables import Matrix, RewardLog, read_table
 
     from ..reporting import terminal
-    from . import options
 
-    # A comma starts a new role only before "role=", so a column's name may hold one.
-    roles = options.assignments(part for text in columns or [] for part in re.split(r",(?=\s*\w+=)", text))
-    table = read_table(file, kind, roles, labels)
+    table = read_table(file, kind, _roles(columns), labels, sheet=sheet, skip=skipped(skip))
     terminal.say(f"Read {table}.", *table.notes)
     if isinstance(table, Matrix) and not (table.row_labels and table.col_labels):
         terminal.say("Rows and columns that have no labels are numbered from 0.")
     return RewardLog.of(table) if isinstance(table, Matrix) else table
 
 
-def output_folder(out: Path | None, command: str, file: Path, names: Sequence[str]) -> Path:
-    folder = out or Path(f"lowrank-{command}-{file.name.partition('.')[0]}")
-    if folder.exists() and not folder.is_dir():
-        raise ValueError(f"{folder} is a file, not a folder")
+def read_results(
+    file: Path,
+    kind: str | None,
+    columns: list[str] | None,
+    labels: str | None,
+    sheet: str | None = None,
+    skip: list[str] | None = None,
+) -> Any:
+    """Read the state of an experiment as a ``FactorLog``, and say what it is."""
+    from lowrank_envs.tables import read_log
+
+    from ..reporting import terminal
+
+    log = read_log(file, kind, _roles(columns), labels, sheet=sheet, skip=skipped(skip))
+    terminal.say(f"Read {log}.", *log.notes)
+    return log
+
+
+def skipped(skip: list[str] | None) -> list[str]:
+    return [name for text in skip or [] for name in text.split(",") if name.strip()]
+
+
+def _roles(columns: list[str] | None) -> dict[str, list[str]]:
+    """A comma starts a new role only before ``role=``, so a column's name may hold one."""
+    roles: dict[str, list[str]] = {}
+    for item in (part for text in columns or [] for part in re.split(r",(?=\s*\w+=)", text)):
+        role, _, name = (part.strip() for part in item.partition("="))
+        if not (role and name):
+            raise ValueError(f"expected ROLE=NAME, but got {item!r}")
+        roles.setdefault(role, []).append(name)
+    return roles
+
+
+def output_folder(
+    out: Path | None, command: str, file: Path, names: Sequence[str], sheet: str | None = None
+) -> Path:
+    """The folder for the outputs, once it is certain that they replace nothing of the user's."""
+    from ..reporting import outputs
+
+    folder = out or outputs.default_folder(command, file, sheet)
     spare(file, [folder / name for name in names])
+    outputs.check(folder, names)
     return folder
 
 
 def spare(file: Path, outputs: Sequence[Path]) -> None:
-    if any(output.exists() and output.samefile(file) for output in outputs):
+    if any(output.exists() and file.exists() and output.samefile(file) for output in outputs):
         raise ValueError(f"the output would replace {file}: choose another place with --out")
