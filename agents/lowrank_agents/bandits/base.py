@@ -2,15 +2,15 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Callable
-from typing import Any, ClassVar
+from collections.abc import Sequence
+from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from lowrank_envs.record import Transitions
 from lowrank_envs.support import checks, factors
-from lowrank_envs.support.checks import Floats, Ints
+from lowrank_envs.support.checks import Bools, Floats, Ints
 from lowrank_envs.support.spaces import Spaces
 
 from ..base import Agent
@@ -19,36 +19,239 @@ from ..collect import Collector, Pulls, Request, Visits
 CHUNK = 1 << 16
 """The most actions that ``ask()`` gives at once."""
 
+MOST_ARMS = 1 << 62
+"""An arm is a 64-bit integer."""
+
+
+class RowPolicy(Protocol):
+    """Gives the column to play in each of k rows, among those that ``available`` (k, n) marks."""
+
+    def __call__(self, rows: Ints, available: Bools | None = None, /) -> Ints: ...
+
 
 class BanditAgent(Agent):
-    """An agent for an m x n matrix of arms. An arm is ``row * n + column``.
+    """An agent for a grid of arms. In an m x n matrix, an arm is ``row * n + column``.
 
-    A subclass gives ``_choose``, ``_observe`` and ``_best_arm``. To serve contextual bandits, where the
-    row is given, it sets ``serves_rows`` and also gives ``_row_policy`` and ``_best_columns``.
+    A subclass gives ``_choose``, ``_observe`` and ``_best_arm``. It may go further:
+
+    - To serve contextual bandits, where the row is given, it sets ``serves_rows`` and gives ``_row_policy``
+      and ``_best_columns``.
+    - To take any number of factors it sets ``any_factors``. An arm is ``np.ravel_multi_index(entry, shape)``.
+    - To gain rows and columns it gives ``_grow``.
+
+    Args:
+        env: the environment to learn from; None for an agent that is run by ``ask`` and ``tell``.
+        shape: the number of levels of each factor. Our own bandit environments supply it.
+        noise_std: the standard deviation of the noise; left out, it is learned.
+        seed: fixes the agent's random numbers.
+
+    Attributes:
+        contextual: whether ``predict`` takes rows and gives columns. The environment decides; with none, it
+            holds once rewards have been told with ``rows=``.
     """
 
     serves_rows: ClassVar[bool] = False
+    any_factors: ClassVar[bool] = False
+    saved: ClassVar = {"contextual": "contextual", "asked by row": "_asked_by_row"}
+    transient: ClassVar = ("n_arms",)
 
     def __init__(
         self,
         env: Any = None,
         *,
-        shape: tuple[int, int] | None = None,
+        shape: Sequence[int] | None = None,
         noise_std: float | None = None,
         seed: int | None = None,
     ) -> None:
         super().__init__(env, seed)
-        shape = shape if shape is not None or self._collector is None else self._collector.matrix_shape
+        if shape is None and self._collector is not None:
+            shape = self._collector.matrix_shape
         if shape is None:
             raise ValueError("shape=(rows, columns) is needed, unless env is a low-rank bandit environment")
-        self.shape = checks.matrix_shape(shape)
-        factors.require_scannable(self.shape)
-        self.n_arms = self.shape[0] * self.shape[1]
+        self.shape: Any = self._checked_shape(shape)
+        self.n_arms = math.prod(self.shape)
         self.noise_std = None if noise_std is None else checks.number(noise_std, "noise_std")
         self.spaces = Spaces(0, self.n_arms, observation_ndim=1)
         self.contextual = False
+        self._asked_by_row = False
         if self._collector is not None:
             self._attach(self._collector)
+
+    @property
+    def best_entry(self) -> tuple[int, ...]:
+        """The entry that the agent now takes to be the best: (row, column), or a level of each factor."""
+        return tuple(int(level) for level in np.unravel_index(self._best_arm(), self.shape))
+
+    def ask(
+        self, count: int | None = None, *, rows: ArrayLike | None = None, available: ArrayLike | None = None
+    ) -> Ints:
+        """Say what to pull next.
+
+        Args:
+            count: how many arms to give; left out, the agent's own next batch.
+            rows: the row of each visitor, to be answered with a column.
+            available: with ``rows``, the columns on offer now: n booleans, or n for each visitor.
+
+        Returns:
+            The arms; with ``rows``, a column for each, in the shape of ``rows``.
+        """
+        if rows is None:
+            if available is not None:
+                raise ValueError("available= says which columns are on offer in a row, so it needs rows=")
+            self._require_whole_entries("ask(rows=...)")
+            count = None if count is None else self._checked_count(count)
+            self._asked_by_row = False
+            return self._choose(count)
+        self._require_rows_served()
+        given = checks.indices(rows, self.shape[0], "rows")
+        if count not in (None, given.size):
+            raise ValueError(f"count is {count}, but {given.size} rows are given")
+        offers = () if available is None else (self._checked_offers(available, given.shape),)
+        self._asked_by_row = True
+        if not given.size:
+            return given.copy()
+        return self._row_policy()(given.flatten(), *offers).reshape(given.shape)
+
+    def tell(self, actions: ArrayLike, rewards: ArrayLike, *, rows: ArrayLike | None = None) -> None:
+        """Report rewards: of any arms, in any order, asked for or not.
+
+        Args:
+            actions: the arms that were pulled; with ``rows``, the columns.
+            rewards: the reward of each.
+            rows: the row in which each column was played.
+        """
+        if rows is None:
+            self._require_whole_entries("tell(actions, rewards, rows=...)")
+            if self.contextual and self._asked_by_row:
+                raise ValueError("the last ask gave columns, not arms: call tell(actions, rewards, rows=...)")
+            arms = checks.indices(actions, self.n_arms, "actions").ravel()
+        else:
+            self._require_matrix()
+            columns = checks.indices(actions, self.shape[1], "actions").ravel()
+            given = checks.indices(rows, self.shape[0], "rows").ravel()
+            checks.same_length(actions=columns, rows=given)
+            arms = given * self.shape[1] + columns
+        values = checks.rewards(rewards).ravel()
+        if len(arms) != len(values):
+            checks.same_length(actions=arms, rewards=values)
+        if not len(arms):
+            return
+        self._record(Transitions(arms, values))
+        if rows is not None and self.serves_rows and self._collector is None and not self.contextual:
+            self.contextual = True
+            self.spaces = Spaces(*self.shape)
+
+    def grow(self, shape: Sequence[int]) -> Self:
+        """Gain rows, columns or levels, numbered after the old ones, and keep all that is known.
+
+        Entries keep their row and column, but arms are numbered by the new shape. The agent leaves its
+        environment, which has the old shape: ``set_env`` gives it another.
+
+        Args:
+            shape: the new shape, at least as large as the old one in each factor.
+
+        Returns:
+            The agent.
+        """
+        larger = self._checked_shape(shape)
+        if len(larger) != len(self.shape) or any(np.less(larger, self.shape)):
+            raise ValueError(f"the new shape must hold the old one, {self.shape}, but got {larger}")
+        if larger == self.shape:
+            return self
+        self._grow(larger)
+        self.shape = larger
+        self.n_arms = math.prod(larger)
+        self._collector = None
+        self.spaces = Spaces(*larger) if self.contextual else Spaces(0, self.n_arms, observation_ndim=1)
+        return self
+
+    @abstractmethod
+    def _choose(self, count: int | None) -> Ints:
+        """Exactly ``count`` arms or, for None, the agent's own next batch: from 1 to ``CHUNK`` arms."""
+
+    @abstractmethod
+    def _observe(self, arms: Ints, rewards: Floats) -> None:
+        """Learn from checked rewards, which ``num_timesteps`` already counts."""
+
+    @abstractmethod
+    def _best_arm(self) -> int:
+        """The arm to recommend. Looking at it changes no later decision."""
+
+    def _row_policy(self) -> RowPolicy:
+        """The columns to play, good until the next feedback."""
+        raise NotImplementedError
+
+    def _best_columns(self, rows: Ints) -> Ints:
+        """The column to recommend in each row."""
+        raise NotImplementedError
+
+    def _visits(self) -> int:
+        """How many rows to serve before the next feedback."""
+        return 1
+
+    def _grow(self, shape: tuple[int, ...]) -> None:
+        """Make room for a checked, larger shape. ``self.shape`` is still the old one."""
+        raise ValueError(
+            f"{type(self).__name__} plans for a fixed shape; LowRankThompson, UCB, MOSS and "
+            "ThompsonSampling can grow"
+        )
+
+    def _uniform(self, count: int | None, wanted: int) -> Ints:
+        return self.rng.integers(self.n_arms, size=count or min(wanted, CHUNK))
+
+    def _repeat(self, arm: int, count: int | None) -> Ints:
+        return np.full(count or min(max(self.num_timesteps, 1), CHUNK), arm)
+
+    def _checked_shape(self, shape: Any) -> tuple[int, ...]:
+        if np.ndim(shape) != 1 or not len(shape):
+            raise ValueError(f"shape must give the size of each factor, as (rows, columns), not {shape!r}")
+        if len(shape) == 2:
+            matrix = checks.matrix_shape(shape)
+            factors.require_scannable(matrix)
+            return matrix
+        if not self.any_factors:
+            raise ValueError(
+                f"{type(self).__name__} needs a shape that is a pair (rows, columns), but got {shape!r}; "
+                "LowRankThompson and LowRankLUCB take any number of factors"
+            )
+        sizes = tuple(checks.whole(size, "the number of levels of a factor", 1) for size in shape)
+        if math.prod(sizes) > MOST_ARMS:
+            raise ValueError(f"shape {sizes} has more than {MOST_ARMS:.1e} arms, which is the limit")
+        return sizes
+
+    def _checked_count(self, count: int) -> int:
+        if type(count) is not int or not 0 < count <= CHUNK:
+            checks.require_memory(32 * checks.whole(count, "count", 1), f"a batch of {count:,} actions")
+        return int(count)
+
+    def _checked_offers(self, available: ArrayLike, batch: tuple[int, ...]) -> Bools:
+        """A line of n booleans for each visitor, with at least one column on offer."""
+        offers = np.asarray(available)
+        n = self.shape[1]
+        if offers.shape not in ((n,), (*batch, n)) or not ((offers == 0) | (offers == 1)).all():
+            raise ValueError(
+                f"available must be {n} booleans, one for each column, or {n} for each of the rows; "
+                f"got an array of shape {offers.shape} and type {offers.dtype}"
+            )
+        if not offers.any(axis=-1).all():
+            raise ValueError("available offers no column at all to one of the rows")
+        return np.broadcast_to(offers.astype(bool).reshape(-1, n), (math.prod(batch), n))
+
+    def _require_whole_entries(self, call: str) -> None:
+        if self.contextual and self._collector is not None:
+            raise ValueError(f"this agent's environment gives the row, so it picks a column: call {call}")
+
+    def _require_matrix(self) -> None:
+        if len(self.shape) != 2:
+            raise ValueError(f"rows= needs a matrix, but shape {self.shape} has {len(self.shape)} factors")
+
+    def _require_rows_served(self) -> None:
+        self._require_matrix()
+        if not self.serves_rows:
+            raise ValueError(
+                f"{type(self).__name__} picks whole entries, so it cannot be given rows; "
+                "for a contextual bandit use LowRankThompson, UCB, MOSS or ThompsonSampling"
+            )
 
     def _attach(self, collector: Collector) -> None:
         theirs = collector.spaces
@@ -62,90 +265,16 @@ class BanditAgent(Agent):
             )
         if contextual:
             self._require_rows_served()
-        self._collector, self.spaces, self.contextual = collector, theirs, contextual
-
-    @property
-    def best_entry(self) -> tuple[int, int]:
-        """The (row, column) that the agent now takes to be the best."""
-        return divmod(int(self._best_arm()), self.shape[1])
-
-    def ask(self, count: int | None = None, *, rows: ArrayLike | None = None) -> Ints:
-        """The arms to pull next: the agent's own next batch, or exactly ``count``.
-
-        With ``rows``, the column to play in each of those rows instead.
-        """
-        if rows is not None:
-            self._require_rows_served()
-            given = checks.indices(rows, self.shape[0], "rows")
-            if count not in (None, given.size):
-                raise ValueError(f"count is {count}, but {given.size} rows are given")
-            if not self.contextual:
-                self.contextual, self.spaces = True, Spaces(*self.shape)
-            return self._row_policy()(given.flatten()).reshape(given.shape)
-        if self.contextual:
-            raise ValueError("this agent picks a column for a given row: call ask(rows=...)")
-        return self._choose(None if count is None else self._checked_count(count))
-
-    def tell(self, actions: ArrayLike, rewards: ArrayLike, *, rows: ArrayLike | None = None) -> None:
-        """Report rewards: of any arms, in any order. With ``rows``, the actions are columns in those rows."""
-        m, n = self.shape
-        if rows is None and self.contextual:
-            raise ValueError(
-                "this agent picks a column for a given row: call tell(actions, rewards, rows=...)"
-            )
-        arms = checks.indices(actions, self.n_arms if rows is None else n, "actions").ravel()
-        values = checks.rewards(rewards).ravel()
-        if len(arms) != len(values):
-            checks.same_length(actions=arms, rewards=values)
-        if rows is not None:
-            given = checks.indices(rows, m, "rows").ravel()
-            checks.same_length(actions=arms, rows=given)
-            arms = given * n + arms
-        if len(arms):
-            self._record(Transitions(arms, values))
-
-    @abstractmethod
-    def _choose(self, count: int | None) -> Ints: ...
-
-    @abstractmethod
-    def _observe(self, arms: Ints, rewards: Floats) -> None: ...
-
-    @abstractmethod
-    def _best_arm(self) -> int: ...
-
-    def _row_policy(self) -> Callable[[Ints], Ints]:
-        """A function from rows to the columns to play, good until the next feedback."""
-        raise NotImplementedError
-
-    def _best_columns(self, rows: Ints) -> Ints:
-        raise NotImplementedError
-
-    def _visits(self) -> int:
-        """How many rows to serve before the next feedback."""
-        return 1
-
-    def _uniform(self, count: int | None, wanted: int) -> Ints:
-        return self.rng.integers(self.n_arms, size=count or min(wanted, CHUNK))
-
-    def _repeat(self, arm: int, count: int | None) -> Ints:
-        return np.full(count or min(max(self.num_timesteps, 1), CHUNK), arm)
-
-    def _checked_count(self, count: int) -> int:
-        checks.require_memory(32 * checks.whole(count, "count", 1), f"a batch of {count:,} actions")
-        return int(count)
-
-    def _require_rows_served(self) -> None:
-        if not self.serves_rows:
-            raise ValueError(
-                f"{type(self).__name__} picks whole entries, so it cannot be given rows; "
-                "for a contextual bandit use LowRankThompson, UCB, MOSS or ThompsonSampling"
-            )
+        self._collector = collector
+        self.spaces = theirs
+        self.contextual = contextual
 
     def _request(self) -> Request:
         return Visits(self._row_policy(), self._visits()) if self.contextual else Pulls(self._choose(None))
 
     def _absorb(self, samples: Transitions) -> None:
-        arms = samples.states * self.shape[1] + samples.actions if len(samples.states) else samples.actions
+        by_row = len(samples.states) and self.contextual
+        arms = samples.states * self.shape[1] + samples.actions if by_row else samples.actions
         self._observe(arms, samples.rewards)
 
     def _act(self, observation: Any, deterministic: bool) -> Ints:
@@ -154,9 +283,9 @@ class BanditAgent(Agent):
             choose = self._best_columns if deterministic else self._row_policy()
             return choose(rows.flatten()).reshape(rows.shape)
         batch = self.spaces.batch_shape(observation)
-        return (
-            np.full(batch, self._best_arm()) if deterministic else self.ask(math.prod(batch)).reshape(batch)
-        )
+        if deterministic:
+            return np.full(batch, self._best_arm())
+        return self._choose(self._checked_count(math.prod(batch))).reshape(batch)
 
     def _sizes(self) -> dict[str, Any]:
         return {"shape": self.shape}
