@@ -19,9 +19,6 @@ from ..collect import Collector, Pulls, Request, Visits
 CHUNK = 1 << 16
 """The most actions that ``ask()`` gives at once."""
 
-MOST_ARMS = 1 << 62
-"""An arm is a 64-bit integer."""
-
 
 class RowPolicy(Protocol):
     """Gives the column to play in each of k rows, among those that ``available`` (k, n) marks."""
@@ -203,20 +200,14 @@ class BanditAgent(Agent):
         return np.full(count or min(max(self.num_timesteps, 1), CHUNK), arm)
 
     def _checked_shape(self, shape: Any) -> tuple[int, ...]:
-        if np.ndim(shape) != 1 or not len(shape):
-            raise ValueError(f"shape must give the size of each factor, as (rows, columns), not {shape!r}")
-        if len(shape) == 2:
-            matrix = checks.matrix_shape(shape)
-            factors.require_scannable(matrix)
-            return matrix
-        if not self.any_factors:
+        sizes = factors.checked_shape(shape)
+        if len(sizes) == 2:
+            factors.require_scannable(factors.folded_shape(sizes))
+        elif not self.any_factors:
             raise ValueError(
                 f"{type(self).__name__} needs a shape that is a pair (rows, columns), but got {shape!r}; "
                 "LowRankThompson and LowRankLUCB take any number of factors"
             )
-        sizes = tuple(checks.whole(size, "the number of levels of a factor", 1) for size in shape)
-        if math.prod(sizes) > MOST_ARMS:
-            raise ValueError(f"shape {sizes} has more than {MOST_ARMS:.1e} arms, which is the limit")
         return sizes
 
     def _checked_count(self, count: int) -> int:

@@ -1,12 +1,13 @@
-"""The Bayesian model behind LowRankThompson and LowRankLUCB.
+"""Sampling the posterior of the reward model, for the agents.
 
-    M = μ + UVᵀ + E,    uᵢ ~ N(a, A),    vⱼ ~ N(b, B),    Eᵢⱼ ~ N(0, τ²),    reward ~ N(Mᵢⱼ, σ²)
-
-(a, A) and (b, B) have normal-inverse-Wishart priors. ``gibbs`` samples the model, ``picks`` finds the best
-entry of a sample, and ``chain`` keeps the sampler's state as the data grow.
+``Sampler`` runs Gibbs sweeps as the observations grow. ``Moments`` reads one sweep, cheaply enough for every
+decision, and ``Posterior`` sums up many. ``search`` finds the best entries without building the grid.
 """
 
 from .chain import NO_ARMS, Chain
+from .draws import Posterior
+from .moments import Moments
+from .sampler import Sampler
 from .summary import Summary
 
-__all__ = ["NO_ARMS", "Chain", "Summary"]
+__all__ = ["NO_ARMS", "Chain", "Moments", "Posterior", "Sampler", "Summary"]
