@@ -84,7 +84,11 @@ def _assign_moves(log: Log, kind: str, chosen: roles.Chosen, forced: bool) -> No
     if kind == "steps":
         known.append("terminated")  # `done` says nothing new beside `terminated`
     elif forced:
-        known += ["action", "reward", "next_state"]
+        known += (
+            ["action", "reward", "next_state", "terminated", "truncated"]
+            if kind == "pairs"
+            else ["action", "reward"]
+        )
     for place in log.spare():
         if not any(roles.is_named(log.names[place], role) for role in known) and _may_matter(
             log, kind, place

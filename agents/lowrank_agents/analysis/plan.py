@@ -1,46 +1,114 @@
 """``lowrank plan``: the best policy that a log of steps supports, by label."""
 
+import os
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
-from lowrank_envs.tables import Steps, write_csv
+from lowrank_envs.support.checks import Bools, Floats
+from lowrank_envs.tables import Steps, read_table, write_csv
 
 from ..mdps.offline import OfflineRL
-from ..reporting.terminal import Block, Table, number
+from ..reporting import outputs
+from ..reporting.terminal import Block, Table, listing, number
 
 OUTPUT = "policy.csv"
+_COLUMNS = ("state", "action", "value", "pessimistic_value", "logged_policy_value", "samples_of_action")
 _SHOWN_STATES = 10
-_THIN = 5
+_THIN = 5  # samples of an action, below which the report warns
 
 
-def report_plan(steps: Steps, out: Path, gamma: float, pessimism: float, rank: int | None) -> list[Block]:
-    agent = OfflineRL.from_log(steps, gamma=gamma, pessimism=pessimism, rank=rank)
-    plan, visits = agent.plan(), agent.visits
-    totals, support = visits.sum(axis=1), np.take_along_axis(visits, plan.policy[:, None], 1)[:, 0]
-    logged = np.where(totals[:, None] > 0, visits / np.maximum(totals, 1)[:, None], 1 / visits.shape[1])
+class _Policy(NamedTuple):
+    """For each state: its action's label and samples, its three values, and its steps in the log."""
+
+    actions: list[str]
+    support: Floats
+    values: Floats
+    totals: Floats
+
+
+def report_plan(
+    steps: Steps | str | os.PathLike[str],
+    out: str | os.PathLike[str],
+    gamma: float = 0.99,
+    pessimism: float = 1.0,
+    rank: int | None = None,
+) -> list[Block]:
+    """Find a policy from a log of steps, and write it by label to ``policy.csv``.
+
+    Args:
+        steps: a file of states, actions, rewards and next states, or what ``read_table`` made of it.
+        out: the folder for the output. Only our own earlier one is replaced.
+        gamma: the discount.
+        pessimism: how much to distrust thin data; 0 trusts it.
+        rank: of the transitions; by default, chosen from the data.
+
+    Returns:
+        The report, as lines of text and tables.
+    """
+    table = read_table(steps, "steps") if isinstance(steps, str | os.PathLike) else steps
+    if not isinstance(table, Steps):
+        raise ValueError(f"a log of steps is needed, but got {table}")
+    folder = Path(out)
+    outputs.check(folder, [OUTPUT])
+    policy = _policy(OfflineRL.from_log(table, gamma=gamma, pessimism=pessimism, rank=rank), table)
+    lines = zip(table.labels, policy.actions, *policy.values.T.tolist(), policy.support.tolist(), strict=True)
+    with outputs.writing(folder, [OUTPUT]):
+        write_csv(folder / OUTPUT, _COLUMNS, lines)
+    return [*_summary(table, policy, gamma), *_gaps(table, policy), f"Wrote {OUTPUT} in {folder}"]
+
+
+def _policy(agent: OfflineRL, steps: Steps) -> _Policy:
+    """A state in which the log takes no action gets neither an action nor values."""
+    plan = agent.plan()
+    visits = agent.visits
+    totals = visits.sum(axis=1)
+    acted = totals > 0
+    logged = np.full(visits.shape, 1 / visits.shape[1])
+    logged[acted] = visits[acted] / totals[acted, None]
     values = np.column_stack([agent.evaluate(plan), plan.values, agent.evaluate(logged)])
-    shown = np.where(totals[:, None] > 0, values, np.nan).tolist()
-    actions = [steps.action_labels[a] if total else "" for a, total in zip(plan.policy, totals, strict=True)]
-    write_csv(
-        out / OUTPUT,
-        ["state", "action", "value", "pessimistic_value", "logged_policy_value", "samples_of_action"],
-        ([label, actions[s], *shown[s], support[s]] for s, label in enumerate(steps.labels)),
-    )
-    best, _, before = np.average(values, axis=0, weights=totals)
-    busiest = [s for s in np.argsort(-totals, kind="stable")[:_SHOWN_STATES] if totals[s]]
-    blocks: list[Block] = [
+    values[~acted] = np.nan
+    actions = [steps.action_labels[a] if known else "" for a, known in zip(plan.policy, acted, strict=True)]
+    return _Policy(actions, visits[np.arange(len(visits)), plan.policy], values, totals)
+
+
+def _summary(steps: Steps, policy: _Policy, gamma: float) -> list[Block]:
+    best, _, before = np.average(np.nan_to_num(policy.values), axis=0, weights=policy.totals)
+    busiest = np.argsort(-policy.totals, kind="stable")[: min(_SHOWN_STATES, np.count_nonzero(policy.totals))]
+    rows = [
+        [steps.labels[s], policy.actions[s], *map(number, policy.values[s]), f"{policy.support[s]:,.12g}"]
+        for s in busiest
+    ]
+    return [
         f"At gamma {gamma:g}, the estimated value of a logged state is {best:.4g} on average under the plan, "
         f"and {before:.4g} under the log's own actions. The first is optimistic: this log chose the plan.",
         "The states seen most:",
         Table(
             ["State", "Action", "Value", "Pessimistic value", "Log's policy", "Samples of the action"],
-            [[steps.labels[s], actions[s], *map(number, shown[s]), f"{support[s]:,}"] for s in busiest],
-            labels=2,
+            rows,
+            2,
         ),
     ]
-    if idle := np.count_nonzero(totals == 0):
-        blocks.append(f"The log takes no action in {idle:,} state(s), so their lines are blank.")
-    if thin := np.count_nonzero((totals > 0) & (support < _THIN)):
+
+
+def _ends(steps: Steps, idle: Bools) -> Bools:
+    """The states without an action that every step into them marks as an end."""
+    onward = np.zeros(len(idle), bool)
+    onward[steps.next_states[~steps.terminated]] = True
+    return idle & ~onward
+
+
+def _gaps(steps: Steps, policy: _Policy) -> list[Block]:
+    blocks: list[Block] = []
+    idle = policy.totals == 0
+    ends = _ends(steps, idle)
+    if ends.any():
+        blocks.append(f"Journeys end in {listing(steps.labels, ends)}, whose lines are blank.")
+    if (idle & ~ends).any():
+        blocks.append(
+            f"The log takes no action in {listing(steps.labels, idle & ~ends)}, whose lines are blank."
+        )
+    if thin := np.count_nonzero(~idle & (policy.support < _THIN)):
         blocks.append(f"In {thin:,} state(s) the chosen action has fewer than {_THIN} samples.")
-    return [*blocks, f"Wrote {OUTPUT} in {out}"]
+    return blocks

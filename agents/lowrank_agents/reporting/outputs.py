@@ -53,10 +53,8 @@ def check(folder: Path, names: Sequence[str]) -> None:
         if path.is_dir():
             raise ValueError(f"{path} is a folder, not a file")
         if path.is_file() and path.stat().st_size and record.get(name) != _digest(path):
-            reason = "was changed since it was written" if name in record else "lowrank has no record of"
-            raise ValueError(
-                f"the output would replace {path}, which {reason}: move it, or choose another place with --out"
-            )
+            reason = "has been changed" if name in record else "lowrank has no record of"
+            raise ValueError(f"the output would replace {path}, which {reason}: move it, or change --out")
 
 
 @contextmanager

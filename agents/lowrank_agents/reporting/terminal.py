@@ -4,16 +4,11 @@ import re
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple, TypeVar
-
-from rich import box
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
-from rich.table import Table as RichTable
-from rich.text import Text
+from typing import NamedTuple, TextIO, TypeVar
 
 Item = TypeVar("Item")
-_LOG_EVERY = 10.0
+_LISTED = 8  # labels in one sentence
+_LOG_EVERY = 10.0  # seconds between lines of progress in a log, so that it stays short
 
 
 class Table(NamedTuple):
@@ -33,29 +28,52 @@ def printable(text: str) -> str:
 
 
 def number(value: float) -> str:
+    """Three significant digits, or whole thousands; NaN is blank."""
     if value != value:
         return ""
     return f"{value:,.0f}" if 1000 <= abs(value) < 1e15 else f"{value + 0.0:.3g}"
 
 
+def listing(labels: Sequence[str], marked: Iterable[bool]) -> str:
+    """The first few of the labels that are marked, and how many more there are."""
+    chosen = [repr(label) for label, mark in zip(labels, marked, strict=True) if mark]
+    return ", ".join(chosen[:_LISTED]) + f" and {len(chosen) - _LISTED:,} more" * (len(chosen) > _LISTED)
+
+
 def say(*blocks: Block, error: bool = False) -> None:
+    """Print a report.
+
+    Args:
+        blocks: lines of text, and tables.
+        error: print to the standard error, not the standard output.
+    """
     stream = sys.stderr if error else sys.stdout
-    console = Console(file=stream, width=None if stream.isatty() else 1000)
     for block in blocks:
         if isinstance(block, str):
             print(printable(block), file=stream, flush=True)
-            continue
-        table = RichTable(box=box.SIMPLE_HEAD, pad_edge=False)
-        for place, title in enumerate(block.header):
-            table.add_column(
-                Text(title), justify="left" if place < block.labels else "right", overflow="fold"
-            )
-        for row in block.rows:
-            table.add_row(*(Text(printable(cell)) for cell in row))
-        console.print(table)
+        else:
+            _print_table(block, stream)
+
+
+def _print_table(block: Table, stream: TextIO) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table as RichTable
+    from rich.text import Text
+
+    table = RichTable(box=box.SIMPLE_HEAD, pad_edge=False)
+    for place, title in enumerate(block.header):
+        table.add_column(
+            Text(printable(title)), justify="left" if place < block.labels else "right", overflow="fold"
+        )
+    for row in block.rows:
+        table.add_row(*(Text(printable(cell)) for cell in row))
+    Console(file=stream, width=None if stream.isatty() else 1000).print(table)
 
 
 def markdown(blocks: Iterable[Block]) -> str:
+    """The report as a Markdown document."""
+
     def escaped(text: str) -> str:
         return re.sub(r"([\\`*|<&$~]|(?<!\w)_|_(?!\w)|(?<=\])\()", r"\\\1", printable(text))
 
@@ -72,7 +90,11 @@ def markdown(blocks: Iterable[Block]) -> str:
 
 def track(items: Iterable[Item], title: str, total: int, done: int, shown: bool) -> Iterator[Item]:
     """The items, with a bar on a terminal, or a line now and then in a log."""
-    console, logged = Console(stderr=True), -_LOG_EVERY
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
+
+    console = Console(stderr=True)
+    logged = -_LOG_EVERY
     columns = (*Progress.get_default_columns()[:2], MofNCompleteColumn(), TimeElapsedColumn())
     with Progress(
         *columns, console=console, transient=True, disable=not (shown and console.is_terminal)
