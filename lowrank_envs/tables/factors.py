@@ -48,12 +48,12 @@ def _is_bookkeeping(log: Log, place: int) -> bool:
     if name in _OUR_COLUMNS:
         return "estimate" in map(roles.plain, log.names)
     if name in _NOTE_NAMES:
-        return body.is_distinct(place) or not body.codes[:, place].all()
+        return len(log.names) > 3 or not body.codes[:, place].all()
     if name and len(log.names) <= 3:
         return False
     if name in LINE_NAMES:
         return body.is_distinct(place) or (name != "id" and not body.cols([place]).wordy().any())
-    return place == 0 and is_index(body, log.names[0]) and (not name or len(body) > 3)
+    return place == 0 and is_index(body, log.names[0]) and (name in ("", "unnamed0") or len(body) > 3)
 
 
 def _assign_reward(log: Log, spare: list[int], before_results: bool) -> None:

@@ -23,6 +23,8 @@ BLANK = 0
 """The code of an empty cell."""
 
 Labels = tuple[str, ...]
+_SAMPLED_LINES = 2000  # enough to tell a column of words from one of numbers
+_GROUPED = re.compile(r"[-+−]?\d{1,3}([.,'\s]\d{3})+([.,]\d+)?")
 _THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})([.,]\d+([eE][-+]\d+)?)?")
 
@@ -91,8 +93,9 @@ class Grid:
 
     def text_columns(self) -> Bools:
         """Which columns hold more words than numbers. Words such as ``failed`` count as neither."""
-        words = self.wordy() & (self.statuses() == Status.RESULT)
-        return words.sum(axis=0) > np.isfinite(self.values)[self.codes].sum(axis=0)
+        sample = self.rows(slice(None, None, 1 + len(self) // _SAMPLED_LINES))
+        words = sample.wordy() & (sample.statuses() == Status.RESULT)
+        return words.sum(axis=0) > np.isfinite(self.values[sample.codes]).sum(axis=0)
 
     def refuse(self, bad: Bools, reason: str) -> None:
         """Raise for the first cell that is marked, if there is one."""
@@ -114,6 +117,8 @@ class Grid:
         """Every cell as a number; NaN where it is missing, or has no result according to ``statuses``."""
         wordy = self.wordy()
         unexplained = wordy if statuses is None else wordy & (statuses == Status.RESULT)
+        if unexplained.any() and _GROUPED.fullmatch(self.texts[self.codes.flat[unexplained.argmax()]]):
+            hint = ": write it with no thousands separator"
         self.refuse(unexplained, f"is not a finite number{hint}")
         used = self.used()
         self._refuse_ambiguous(used[np.isfinite(self.values[used])].tolist())
@@ -170,7 +175,8 @@ def _identity(text: str, value: float) -> str | float:
     """What the spellings of one label share. ``007`` is no number, and ``1.000`` may be 1,000."""
     if _PLAIN_NUMBER.fullmatch(text) and not (value.is_integer() and _THOUSANDS.fullmatch(text)):
         return value
-    return " ".join(text.casefold().split())
+    words = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    return words.removesuffix(".") if words[-2:-1].isalpha() else words
 
 
 def _tidy(raw: list[str]) -> tuple[list[str], Ints]:

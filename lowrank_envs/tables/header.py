@@ -34,6 +34,9 @@ def find_roles(grid: Grid, kind: str, chosen: roles.Chosen, *, forced: bool, bef
     body = grid.rows(slice(int(headed), None))
     if not len(body):
         raise ValueError("it has a header but no data")
+    if headed and len(first_line) > 1:
+        repeated = (body.codes == grid.codes[0]).all(axis=1)
+        body.cols([-1]).refuse(repeated, "repeats the header: delete that line")
     names = first_line if headed else list(map(str, numbers))
     found = roles.matches(names, chosen, numbers)
     places = {role: found[role] for role in (*roles.NEEDED[kind], *roles.OPTIONAL[kind]) if role in found}

@@ -13,7 +13,7 @@ _ALIKE = "its columns fit a reward log and transitions alike: choose with --kind
 def find_kind(grid: Grid, chosen: roles.Chosen, before_results: bool) -> str:
     """One of ``KINDS``. With ``before_results``, the table may have no column of results yet."""
     names = grid.row_text(0)
-    found = roles.matches(names, chosen)
+    found = roles.matches(names, chosen, grid.columns.tolist())
     kinds = roles.allowed_kinds(None, chosen)
     complete = [kind for kind in kinds if set(roles.NEEDED[kind]) <= set(found)]
     if "rewards" in complete and "pairs" in complete:

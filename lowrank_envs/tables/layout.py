@@ -91,6 +91,8 @@ def _find_start(grid: Grid, kind: str | None, chosen: roles.Chosen) -> int:
             found = set(roles.matches(top.row_text(row), chosen)) if wordy[row].any() else set()
             if any(need <= found and (len(need) > 1 or single) for need in needs):
                 return row
+            if "reward" in found and not single and _heads_rewards(top, row, chosen):
+                return row
     full = filled[:, 1:].all(axis=1)
     start = 0
     for row in range(len(top) - 1):
@@ -100,6 +102,14 @@ def _find_start(grid: Grid, kind: str | None, chosen: roles.Chosen) -> int:
         if (alone and start == row) or top.lines[row + 1] > top.lines[row] + 1:
             start = row + 1
     return start
+
+
+def _heads_rewards(top: Grid, row: int, chosen: roles.Chosen) -> bool:
+    """Whether a full line of words names a reward, with no numbers above that name and no words below it."""
+    column = top.cols(roles.matches(top.row_text(row), chosen)["reward"][:1])
+    above = column.values[column.codes[:row]]
+    below = column.rows(slice(row + 1, row + 2))
+    return bool(top.wordy()[row, 1:].all() and not np.isfinite(above).any() and not below.text_columns()[0])
 
 
 def is_rising(body: Grid, col: int) -> bool:

@@ -49,7 +49,11 @@ def _dates(column: Grid, name: str) -> list[Floats]:
             ]
     unread = min((reading.isna() for reading in readings), key=np.sum)
     column.refuse(unread[inverse], f"is no date like the others: write it as 2026-03-30, {_HINT} {name!r}")
-    return [reading.values.view(np.int64)[inverse] for reading in readings if not reading.hasnans]
+    return [
+        reading.tz_convert(None).to_numpy().view(np.int64)[inverse]
+        for reading in readings
+        if not reading.hasnans
+    ]
 
 
 def _order(times: Floats, name: str, episodes: Ints) -> Ints:

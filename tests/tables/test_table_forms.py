@@ -30,6 +30,7 @@ FORMS = {
     "clean.csv": lambda rows: text(rows).encode(),
     "decimal_commas.csv": lambda rows: text(rows, ";").replace(".", ",").encode(),
     "tabs.tsv": lambda rows: text(rows, "\t").encode(),
+    "bars.txt": lambda rows: text(rows, "|").encode(),
     "bom.csv": lambda rows: text(rows).encode("utf-8-sig"),
     "utf16.txt": lambda rows: text(rows, "\t", "\r\n").encode("utf-16"),
     "windows.CSV": lambda rows: text(rows, ",", "\r\n").encode("cp1252"),
@@ -44,15 +45,6 @@ FORMS = {
     "zipped.csv.gz": lambda rows: gzip.compress(text(rows).encode()),
     "book.xlsx": None,
 }
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(content, name="table.csv", **options):
-        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
-        return read_table(tmp_path / name, **options)
-
-    return read
 
 
 @pytest.mark.parametrize("name", FORMS)

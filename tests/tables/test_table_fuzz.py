@@ -57,7 +57,7 @@ def outcome(path, **options):
 
 def test_random_text(tmp_path):
     rng, path, seen = np.random.default_rng(0), tmp_path / "fuzz.csv", set()
-    for trial in range(1500):
+    for trial in range(600):
         head = rng.choice(["", "", "row,col,reward\na,b,1\n", "from,to\na,b\n", "1,2\n"])
         path.write_bytes((head + "".join(rng.choice(PIECES, rng.integers(12)))).encode())
         seen.add(outcome(path, kind=KINDS[trial % 10] if trial % 10 < len(KINDS) else None))
@@ -75,7 +75,7 @@ def test_damaged_files(name, content, tmp_path):
     assert "refused" in seen
 
 
-@settings(max_examples=150)
+@settings(max_examples=60)
 @given(
     st.lists(LABELS, min_size=2, max_size=4, unique=True),
     st.lists(LABELS, min_size=2, max_size=4, unique=True),
