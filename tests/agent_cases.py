@@ -33,5 +33,5 @@ CASES |= {
 if __name__ == "__main__":
     for name, (agent, make_env, settings) in CASES.items():
         agent(make_env(), seed=0, **settings).learn(300).save(
-            SAVED / f"saved_v{storage.VERSION}" / f"{name}.zip"
+            SAVED / f"saved_v{storage.AGENT.version}" / f"{name}.zip"
         )

@@ -13,7 +13,12 @@ from .bandits.lucb import LowRankLUCB as LowRankLUCB
 from .bandits.sme_ae import SMEAE as SMEAE
 from .bandits.thompson import LowRankThompson as LowRankThompson
 from .base import Agent as Agent
+from .collect import Pulls as Pulls
+from .collect import Queries as Queries
+from .collect import Rollout as Rollout
+from .collect import Visits as Visits
 from .comparing.compare import compare as compare
+from .mdps.base import MDPAgent as MDPAgent
 from .mdps.baselines.q_learning import QLearning as QLearning
 from .mdps.baselines.rf_express import RFExpress as RFExpress
 from .mdps.low_rank_q import LowRankQ as LowRankQ
@@ -36,3 +41,4 @@ from .spectral.measures import subspace_error as subspace_error
 from .transitions.estimate import TransitionEstimate as TransitionEstimate
 from .transitions.estimators import estimate_chain as estimate_chain
 from .transitions.estimators import estimate_transitions as estimate_transitions
+from .transitions.kernel import estimate_kernel as estimate_kernel

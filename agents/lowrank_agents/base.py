@@ -1,43 +1,62 @@
 """What every agent shares: learn, predict, save and load."""
 
-from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from typing import Any, ClassVar, Self
+import os
+from abc import abstractmethod
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
 from lowrank_envs.record import Transitions
 from lowrank_envs.support import checks
-from lowrank_envs.support.checks import Ints
 from lowrank_envs.support.seeding import Purpose, stream
-from lowrank_envs.support.spaces import Spaces
 
 from . import storage
 from .collect import Collector, Request
+from .training.callbacks import Callbacks
+from .training.model import Model
+from .training.session import Session
+
+if TYPE_CHECKING:
+    OnClassOnly = classmethod
+else:
+    from .training.keywords import OnClassOnly
 
 
-class Agent(ABC):
+class Agent(Model):
     """An agent says which samples it wants (``_request``) and absorbs those that it gets (``_absorb``).
 
-    A subclass takes ``env`` and then keywords only, and sets every attribute in its constructor: that is
-    all that ``save`` and ``load`` need. Attributes named in ``transient`` are not saved.
+    A subclass takes ``env`` and then keywords only. Its own attributes are saved with no further code, but
+    for those that it names in ``transient``. Every agent also takes ``verbose`` and ``tensorboard_log``.
+
+    Args:
+        env: a Gymnasium environment or its id, a vector environment, a ``VecEnv``, or None.
+        seed: of the agent's choices, and of the environment's first reset.
+
+    Attributes:
+        samples_seen: all the samples that the agent has learned from.
+        num_timesteps: the same, counted from the last ``reset_num_timesteps=True``.
     """
 
-    transient: ClassVar[tuple[str, ...]] = ("_collector", "_settings")
-    spaces: Spaces
+    saved: ClassVar[dict[str, str]] = {
+        "generator": "rng",
+        "num_timesteps": "num_timesteps",
+        "samples_seen": "samples_seen",
+        "spaces": "spaces",
+    }
+    transient: ClassVar[tuple[str, ...]] = ("_settings",)
+    takes_box_actions: ClassVar[bool] = False
     _settings: dict[str, Any]
-
-    def __new__(cls, *args: Any, **settings: Any) -> Self:
-        agent = super().__new__(cls)
-        agent._settings = {name: value for name, value in settings.items() if name != "env"}
-        return agent
 
     def __init__(self, env: Any, seed: int | None) -> None:
         self.rng = stream(seed, Purpose.AGENT)
         self.seed = None if seed is None else int(seed)
         self.num_timesteps = 0
-        self._collector = None if env is None else Collector(env, self.seed)
+        self.samples_seen = 0
+        if env is not None:
+            self._collector = self._collector_of(env, self.seed)
+            self.env = self._collector.env
 
     @abstractmethod
     def _request(self) -> Request:
@@ -45,85 +64,152 @@ class Agent(ABC):
 
     @abstractmethod
     def _absorb(self, samples: Transitions) -> None:
-        """Learn from checked samples, which ``num_timesteps`` already counts."""
+        """Learn from checked samples, which ``samples_seen`` already counts."""
 
     @abstractmethod
-    def _act(self, observation: Any, deterministic: bool) -> Ints:
-        """An action, counted from zero, for one observation or for each in a batch."""
+    def _act(self, observation: Any, deterministic: bool) -> Any:
+        """An action, counted from zero or as a flat vector, for one observation or for each in a batch."""
 
     @abstractmethod
     def _sizes(self) -> dict[str, Any]:
         """The constructor settings that stand in for the environment."""
 
-    def learn(self, total_timesteps: int, progress_bar: bool = False) -> Self:
-        """Take exactly ``total_timesteps`` more samples from the environment."""
-        return self._run(checks.whole(total_timesteps, "total_timesteps"), progress_bar, lambda: False)
+    def _expect(self, budget: int) -> None:
+        """Told how many samples a call of ``learn`` is about to take."""
 
-    def _run(self, budget: int, progress_bar: bool, finished: Callable[[], bool]) -> Self:
+    def learn(
+        self,
+        total_timesteps: int,
+        callback: Any = None,
+        log_interval: int | None = 4,
+        tb_log_name: str | None = None,
+        reset_num_timesteps: bool | None = None,
+        progress_bar: bool = False,
+    ) -> Self:
+        """Take samples from the environment.
+
+        Args:
+            total_timesteps: exactly how many more, unless a callback stops it.
+            callback: called after each step of the environment's lanes: a callback of Stable-Baselines3, a
+                function of ``(locals, globals)`` or of the agent, or a list of those. False stops learning.
+            log_interval: the episodes between two entries of the log.
+            tb_log_name: the run's name in ``tensorboard_log``; by default, the class's.
+            reset_num_timesteps: True restarts ``num_timesteps`` and the log, and forgets nothing.
+            progress_bar: whether to show one.
+
+        Returns:
+            The agent.
+        """
+        budget = checks.whole(total_timesteps, "total_timesteps")
+        callbacks = Callbacks(callback)
+        interval = None if log_interval is None else checks.whole(log_interval, "log_interval", 1)
+        collector = self._require_collector()
+        logged = self._open_log(tb_log_name or type(self).__name__, reset_num_timesteps)
+        if reset_num_timesteps:
+            self.num_timesteps = 0
+            self.ep_info_buffer.clear()
+        self._expect(budget)
+        session = Session(self, collector, callbacks, interval if logged else None)
+        return self._run(budget, progress_bar, lambda: False, session)
+
+    def _run(
+        self, budget: int, progress_bar: bool, finished: Callable[[], bool], session: Session | None = None
+    ) -> Self:
+        self._session = session or Session(self, self._require_collector(), Callbacks(None))
+        try:
+            self._session.run(budget, progress_bar, finished)
+        finally:
+            self._session = None
+        return self
+
+    def _require_collector(self) -> Collector:
         if self._collector is None:
             raise ValueError("this agent has no environment: give it one with set_env, or use ask and tell")
-        collect, end = self._collector.collect, self.num_timesteps + budget
-        with _progress(type(self).__name__, budget, progress_bar) as advance:
-            while self.num_timesteps < end and not finished():
-                samples = collect(self._request(), end - self.num_timesteps)
-                self._record(samples)
-                if advance:
-                    advance(len(samples.actions))
-        return self
+        return self._collector
 
     def _record(self, samples: Transitions) -> None:
         self.num_timesteps += len(samples.actions)
+        self.samples_seen += len(samples.actions)
         self._absorb(samples)
 
     def predict(
         self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
-    ) -> tuple[Ints, Any]:
-        """One action for each observation, and ``state`` unchanged, as in Stable-Baselines3."""
-        return np.asarray(self._act(observation, deterministic) + self.spaces.action_start), state
+    ) -> tuple[Any, Any]:
+        """Choose actions, as an algorithm of Stable-Baselines3 does.
 
-    def set_env(self, env: Any) -> None:
-        """Go on learning from another environment with the same spaces."""
+        Args:
+            observation: one, or a batch with one for each environment.
+            state: handed back unchanged.
+            episode_start: not used.
+            deterministic: whether to give the best action found, and not one that explores.
+
+        Returns:
+            An action for each observation, in the environment's own form, and ``state``.
+        """
+        return np.asarray(self.spaces.to_env(self._act(observation, deterministic)))[()], state
+
+    def set_env(self, env: Any, force_reset: bool = True) -> None:
+        """Go on learning from another environment.
+
+        Args:
+            env: one with spaces of the same sizes.
+            force_reset: not used: an environment is reset whenever the agent does not know where it stands.
+        """
         # The seed moves on with the samples taken, or a new environment would replay the first one's noise.
-        collector = Collector(env, None if self.seed is None else self.seed + (self.num_timesteps << 32))
+        seed = None if self.seed is None else self.seed + (self.samples_seen << 32)
+        collector = self._collector_of(env, seed)
         self._attach(collector)
+        self.env = collector.env
+
+    def _collector_of(self, env: Any, seed: int | None) -> Collector:
+        collector = Collector(env, seed)
+        if not self.takes_box_actions:
+            collector.spaces.require_actions(type(self).__name__)
+        return collector
 
     def _attach(self, collector: Collector) -> None:
-        theirs, ours = collector.spaces, self.spaces
-        if (theirs.n_states, theirs.n_actions) != (ours.n_states, ours.n_actions):
-            raise ValueError(
-                f"the environment has {theirs.n_states} states and {theirs.n_actions} actions, "
-                f"but the agent has {ours.n_states} and {ours.n_actions}"
-            )
-        self._collector, self.spaces = collector, theirs
+        self.spaces.require_like(collector.spaces)
+        self._collector = collector
+        self.spaces = collector.spaces
 
     def save(self, path: storage.FilePath) -> None:
-        """Write the whole agent, but not its environment, to exactly this path."""
-        storage.write(path, self, self._settings | self._sizes())
+        """Write the whole agent, but not its environment.
 
-    @classmethod
-    def load(cls, path: storage.FilePath, env: Any = None) -> Self:
-        """The agent that ``save`` wrote, ready to go on as it would have."""
-        saved = storage.read(path)
-        if saved.kind != cls.__name__:
-            raise ValueError(f"{path} holds a saved {saved.kind}, not a {cls.__name__}")
-        try:
-            agent = cls(None, **saved.settings)
-        except TypeError as error:
-            raise ValueError(f"the settings in {path} are damaged: {error}") from None
-        storage.restore(agent, saved)
+        Args:
+            path: exactly this file. Only a callback of Stable-Baselines3 gets that library's ``.zip`` added
+                to a name with no suffix.
+        """
+        if self._session is not None and self._session.callbacks.foreign and not Path(path).suffix:
+            path = f"{os.fspath(path)}.zip"
+        storage.save(path, self, self._settings | self._sizes())
+
+    @OnClassOnly
+    def load(
+        cls: Any,
+        path: storage.FilePath,
+        env: Any = None,
+        device: Any = "auto",
+        *,
+        verbose: int = 0,
+        tensorboard_log: Any = None,
+    ) -> Any:
+        """Read an agent that ``save`` wrote, in this release or an earlier one.
+
+        Args:
+            path: the file, with or without its ``.zip``.
+            env: where it goes on learning.
+            device: not used.
+            verbose: as in the constructor.
+            tensorboard_log: as in the constructor.
+
+        Returns:
+            A new agent, which goes on as the saved one would have.
+        """
+        spellings = [os.fspath(path), f"{os.fspath(path)}.zip", os.fspath(path).removesuffix(".zip")]
+        agent = storage.load(next((name for name in spellings if Path(name).is_file()), path), cls)
+        if verbose or tensorboard_log is not None:
+            agent.verbose = verbose
+            agent.tensorboard_log = tensorboard_log
         if env is not None:
             agent.set_env(env)
         return agent
-
-
-@contextmanager
-def _progress(title: str, total: int, shown: bool) -> Iterator[Callable[[int], None] | None]:
-    if not shown:
-        yield None
-        return
-    from rich.console import Console
-    from rich.progress import Progress
-
-    with Progress(console=Console(stderr=True)) as progress:
-        task = progress.add_task(title, total=total)
-        yield lambda count: progress.advance(task, count)

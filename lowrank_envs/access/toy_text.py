@@ -3,26 +3,32 @@
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import Discrete
 
 from ..mdp.kernel import laws
 from ..support import checks, sampling
 from ..support.checks import Bools, Floats, Ints
-from ..support.spaces import Spaces
+from .table_check import require_followed
 
 
 class OutcomeTable:
-    """The outcomes of each state and action as (A, S, K) arrays, padded with outcomes of probability zero."""
+    """The outcomes of each state and action as (A, S, K) arrays, padded with outcomes of probability zero.
+
+    Args:
+        env: an environment with Discrete spaces and a table ``P``. A copy of it is stepped, and one that
+            departs from its table is refused.
+    """
 
     def __init__(self, env: Any) -> None:
         inner = env.unwrapped
-        spaces = Spaces.of(inner)
-        if not (hasattr(inner, "P") and spaces.n_states):
+        both = inner.observation_space, inner.action_space
+        if not (hasattr(inner, "P") and all(isinstance(space, Discrete) for space in both)):
             raise ValueError(
                 f"{inner} cannot give generative access: that needs LowRankMDP-v0, or Discrete spaces and a "
                 "toy-text table P[state][action] = [(probability, next state, reward, terminated), ...]"
             )
-        states = range(spaces.state_start, spaces.state_start + spaces.n_states)
-        actions = range(spaces.action_start, spaces.action_start + spaces.n_actions)
+        states = _values(inner.observation_space)
+        actions = _values(inner.action_space)
         try:
             lists = [
                 np.array(inner.P[s][a], float).reshape(len(inner.P[s][a]), 4) for a in actions for s in states
@@ -31,17 +37,18 @@ class OutcomeTable:
             raise ValueError(f"the attribute P of {inner} is not a toy-text table: {error!r}") from None
         width = max(1, *map(len, lists))
         checks.require_memory(64 * len(lists) * width, f"the table of {inner}")
-        table = np.tile([0.0, spaces.state_start, 0, 0], (len(lists), width, 1))
+        table = np.tile([0.0, states.start, 0, 0], (len(lists), width, 1))
         for row, outcomes in zip(table, lists, strict=True):
             row[: len(outcomes)] = outcomes
         chances, targets, rewards, ends = table.transpose(2, 0, 1).reshape(
             4, len(actions), len(states), width
         )
         self._chances = laws(chances, "the table P", ("action", "state"))
-        self._targets = checks.indices(targets - spaces.state_start, len(states), "the next states in P")
+        self._targets = checks.indices(targets - states.start, len(states), "the next states in P")
         self._rewards = checks.finite(rewards, "the rewards in P")
         self._ends = ends != 0
         self._alias = sampling.alias_table(self._chances)
+        require_followed(inner)
 
     def serve(self, states: Ints, actions: Ints, rng: np.random.Generator) -> tuple[Ints, Floats, Bools]:
         """Next states, rewards and terminations of checked, flat pairs."""
@@ -50,8 +57,12 @@ class OutcomeTable:
         return self._targets[at], self._rewards[at], self._ends[at]
 
     def to_arrays(self) -> tuple[Floats, Floats, Floats]:
-        """For ``solve``: P (A, S, S) given that the episode goes on, R (S, A), and ``continuing`` (S, A)."""
-        n_actions, n_states = len(self._chances), len(self._chances[0])
+        """The table as ``solve`` takes it.
+
+        Returns:
+            P (A, S, S) given that the episode goes on, R (S, A), and ``continuing`` (S, A).
+        """
+        n_actions, n_states, _ = self._chances.shape
         checks.require_memory(8 * n_actions * n_states**2, f"a dense kernel of {n_states:,} states")
         going = self._chances * ~self._ends
         continuing = going.sum(axis=2, keepdims=True)
@@ -60,3 +71,7 @@ class OutcomeTable:
         actions, states, _ = np.ogrid[:n_actions, :n_states, :1]
         np.add.at(kernel, (actions, states, self._targets), weights / weights.sum(axis=2, keepdims=True))
         return kernel, (self._chances * self._rewards).sum(axis=2).T, np.minimum(continuing[..., 0].T, 1)
+
+
+def _values(space: Any) -> range:
+    return range(space.start, space.start + space.n)

@@ -11,13 +11,15 @@ from gymnasium.utils import RecordConstructorArgs
 from numpy.typing import ArrayLike
 
 from ..mdp.env import LowRankMDP
-from ..mdp.kernel import checked_policy
 from ..record import Transitions
-from ..support import checks, sampling
+from ..support import checks
 from ..support.checks import Floats, Ints
 from ..support.spaces import Spaces
 from ..vector import MDPLanes
-from .stepping import LaneStepper, Stepper, attribute
+from .lanes import LaneStepper
+from .layers import attribute, is_ours
+from .policies import TablePolicy
+from .stepping import SingleStepper, Stepper
 from .toy_text import OutcomeTable
 
 
@@ -38,7 +40,11 @@ class _Access(gym.Wrapper[Any, Any, Any, Any], RecordConstructorArgs):
 
 
 class GenerativeAccess(_Access):
-    """Samples from any state and action, of our MDP or of an environment with a toy-text table ``P``."""
+    """Samples from any state and action, of our MDP or of an environment with a toy-text table ``P``.
+
+    Args:
+        env: one environment, with no wrapper that acts on ``step()``.
+    """
 
     def __init__(self, env: gym.Env[Any, Any]) -> None:
         super().__init__(env)
@@ -52,27 +58,48 @@ class GenerativeAccess(_Access):
         self._driver = Driver(self)
 
     def sample(self, states: ArrayLike, actions: ArrayLike) -> tuple[Ints, Floats]:
-        """A next state and a reward for each pair, in the shape that the two broadcast to."""
+        """Draw one transition from each pair.
+
+        Args:
+            states: counted from zero.
+            actions: counted from zero; they broadcast against the states.
+
+        Returns:
+            The next states and the rewards, in the shape that the two broadcast to.
+        """
         shape = np.broadcast_shapes(np.shape(states), np.shape(actions))
         samples = self.query(states, actions)
         return samples.next_states.reshape(shape), samples.rewards.reshape(shape)
 
     def query(self, states: ArrayLike, actions: ArrayLike) -> Transitions:
-        """The same as one flat record, which also says where the episode would have terminated."""
+        """Draw as ``sample`` does.
+
+        Args:
+            states: counted from zero.
+            actions: counted from zero; they broadcast against the states.
+
+        Returns:
+            One flat record, which also says where the episode would have terminated.
+        """
         return self._driver.query(states, actions)
 
     def _serve(self, states: Ints, actions: Ints) -> Transitions:
         if self._parent is not self.np_random:
             # A stream of its own leaves the episode's future as it was. It is a grandchild of the
             # environment's, because the children's keys are those of the instance and the agent.
-            self._parent, self._rng = self.np_random, self.np_random.spawn(1)[0].spawn(1)[0]
+            self._parent = self.np_random
+            self._rng = self.np_random.spawn(1)[0].spawn(1)[0]
         next_states, rewards, *ends = self._model.serve(states, actions, self._rng)
         terminated = ends[0] if ends else np.zeros(len(states), bool)
         return Transitions(actions, rewards, states, next_states, terminated, np.zeros(len(states), bool))
 
 
 class ForwardAccess(_Access):
-    """One continuing trajectory of any environment with Discrete actions and Discrete or one-hot states."""
+    """One continuing trajectory of any environment with Discrete actions and Discrete or one-hot states.
+
+    Args:
+        env: one environment.
+    """
 
     def __init__(self, env: gym.Env[Any, Any]) -> None:
         super().__init__(env)
@@ -80,16 +107,27 @@ class ForwardAccess(_Access):
         self._driver.spaces.require_states("ForwardAccess")
 
     def rollout(self, policy: ArrayLike, n: int) -> Transitions:
-        """The next ``n`` steps of a policy: (S,) actions or (S, A) probabilities, all counted from zero.
+        """Go on along the trajectory.
 
         On our MDP the trajectory is unbroken, whatever the time limit. Where ``step()`` must be called,
         an episode that ends is marked in the record, and the next starts with a reset.
+
+        Args:
+            policy: (S,) actions or (S, A) probabilities, all counted from zero.
+            n: the number of steps.
+
+        Returns:
+            The record of those steps.
         """
-        return self._driver.rollout(policy, n)
+        return self._driver.rollout(TablePolicy(policy, self._driver.spaces), n)
 
 
 class RewardFree(_Access):
-    """Every reward reads zero: those of ``step``, and of the wrapped ``sample``, ``rollout`` or ``pull``."""
+    """Every reward reads zero: those of ``step``, and of the wrapped ``sample``, ``rollout`` or ``pull``.
+
+    Args:
+        env: one environment.
+    """
 
     hides_rewards = True
 
@@ -116,11 +154,6 @@ _TRANSPARENT = (
 )
 
 
-def is_ours(env: Any) -> bool:
-    """Whether ``step`` and ``reset`` are this package's: a batched path would bypass those of a subclass."""
-    return all(method.__module__.startswith("lowrank_envs.") for method in (type(env).step, type(env).reset))
-
-
 def peel(env: Any) -> tuple[list[Any], Any]:
     """The outer wrappers that a batched path may skip, and what lies under them."""
     layers = []
@@ -136,20 +169,22 @@ class Driver:
     Attributes:
         core: the environment itself, or the outermost wrapper that may not be skipped.
         generative: the wrapper that serves queries, unless there is none or ``ForwardAccess`` covers it.
+        unbroken: whether ``ForwardAccess`` asks for one trajectory, whatever the time limit.
         rewards_hidden: whether ``RewardFree`` is among the wrappers.
     """
 
     def __init__(self, env: Any) -> None:
-        self.env, self.spaces = env, Spaces.of(env)
+        self.env = env
+        self.spaces = Spaces.of(env)
         layers, self.core = peel(env)
         vector = isinstance(env, gym.vector.VectorEnv)
-        self.stepper = (LaneStepper if vector else Stepper)(env, self.core, self.spaces)
+        self.stepper: Stepper = (LaneStepper if vector else SingleStepper)(env, self.core, self.spaces)
         self._counters = [layer for layer in layers if isinstance(layer, _Access)]
         access = [layer for layer in self._counters if not isinstance(layer, RewardFree)]
         self.generative = access[0] if access and isinstance(access[0], GenerativeAccess) else None
-        unbroken = any(isinstance(layer, ForwardAccess) for layer in access)
+        self.unbroken = any(isinstance(layer, ForwardAccess) for layer in access)
         self._limits: list[Any] = (
-            [] if unbroken else [layer for layer in layers if type(layer) is wrappers.TimeLimit]
+            [] if self.unbroken else [layer for layer in layers if type(layer) is wrappers.TimeLimit]
         )
         self.rewards_hidden = bool(attribute(env, "hides_rewards"))
 
@@ -172,13 +207,12 @@ class Driver:
         flat = (np.broadcast_to(array, pairs.shape).flatten() for array in (states, actions))
         return self.served(self.generative._serve(*flat))
 
-    def rollout(self, policy: ArrayLike, n: int) -> Transitions:
-        self.spaces.require_states("following a policy")
-        table = sampling.policy_table(checked_policy(policy, self.spaces.n_states, self.spaces.n_actions))
+    def rollout(self, policy: TablePolicy, n: int) -> Transitions:
+        table = policy.table
         n = checks.whole(n, "the number of steps")
         checks.require_memory(34 * n, f"a trajectory of {n:,} steps")
         if not (isinstance(self.core, LowRankMDP | MDPLanes) and is_ours(self.core)):
-            return self.stepper.follow(table, n)
+            return self.stepper.follow(policy, n)
         if not self.core.has_reset:
             self.env.reset()
         if not self._limits or isinstance(self.core, MDPLanes):

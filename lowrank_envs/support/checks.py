@@ -3,6 +3,7 @@
 import math
 import numbers
 import os
+import sys
 from collections.abc import Collection, Sized
 from typing import Any
 
@@ -21,6 +22,8 @@ _INT64, _FLOAT64 = np.dtype(np.int64), np.dtype(np.float64)
 def indices(values: ArrayLike, size: int, name: str) -> Ints:
     """Whole numbers in ``[0, size)`` as int64, in the shape given."""
     array = np.asarray(values)
+    if array is not values and np.ma.is_masked(values):
+        raise ValueError(f"{name} must have no masked values")
     if array.dtype is not _INT64:
         if array.dtype.kind not in "iuf":
             raise ValueError(f"{name} must be whole numbers, not values of type {array.dtype}")
@@ -70,11 +73,15 @@ def rewards(values: ArrayLike, name: str = "rewards") -> Floats:
 
 
 def floats(values: ArrayLike, name: str) -> Floats:
-    """Real numbers as float64, in the shape given; NaN and infinity pass."""
+    """Real numbers as float64, in the shape given; NaN and infinity pass, and missing values become NaN."""
     try:
         array = np.asarray(values)
         if array.dtype.kind == "c":
             raise TypeError("they are complex")
+        if array is not values and np.ma.is_masked(values):
+            array = np.where(np.ma.getmaskarray(values), np.nan, array)
+        if array.dtype == object and "pandas" in sys.modules:
+            array = np.where(sys.modules["pandas"].isna(array), np.nan, array)
         return array if array.dtype is _FLOAT64 else array.astype(np.float64)
     except (TypeError, ValueError) as error:
         raise ValueError(f"{name} must be an array of real numbers: {error}") from None

@@ -27,7 +27,8 @@ class _Notice(event.Listener):
     given = False
 
     def on_start(self, compilation: Any) -> None:
-        if not self.given and compilation.data["dispatcher"].py_func.__module__.startswith("lowrank_"):
+        module = compilation.data["dispatcher"].py_func.__module__  # None, for a function made by exec
+        if not self.given and str(module).startswith(("lowrank_envs.", "lowrank_agents.")):
             self.given = True
             logging.getLogger("lowrank_rl").warning("lowrank-rl: compiling on first use, a few seconds...")
 

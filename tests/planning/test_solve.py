@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import gymnasium as gym
 import numpy as np
 import pytest
+from gymnasium.spaces import Discrete
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import sparse
@@ -139,7 +140,10 @@ def test_a_plan_is_frozen_and_predicts_as_an_agent():
     actions, state = plan.predict(np.uint8([0, 1, 0]), "memory")
     assert (actions.tolist(), state) == ([1, 0, 1], "memory")
     assert plan.predict(np.eye(2, dtype=np.float32))[0].tolist() == [1, 0]
-    assert dataclasses.replace(plan, spaces=Spaces(2, 2, 10, -5)).predict(10)[0] == -4
+    assert (
+        dataclasses.replace(plan, spaces=Spaces(Discrete(2, start=10), Discrete(2, start=-5))).predict(10)[0]
+        == -4
+    )
     with pytest.raises(ValueError, match="read-only"):
         plan.policy[0] = 0
     with pytest.raises(ValueError, match="observations"):

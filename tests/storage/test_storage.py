@@ -28,11 +28,11 @@ def repack(path, edit):
 
 
 def test_the_current_format_has_a_fixture_of_every_agent():
-    assert {path.stem for path in (SAVED / f"saved_v{storage.VERSION}").glob("*.zip")} == set(CASES)
+    assert {path.stem for path in (SAVED / f"saved_v{storage.AGENT.version}").glob("*.zip")} == set(CASES)
 
 
 def test_a_newer_format_is_refused(path):
-    repack(path, lambda header, _: header.update(version=storage.VERSION + 1))
+    repack(path, lambda header, _: header.update(version=storage.AGENT.version + 1))
     with pytest.raises(ValueError, match=r"newer .* upgrade"):
         LowRankThompson.load(path)
 

@@ -1,7 +1,7 @@
 """Explore, then commit (section 4 of the paper)."""
 
 import math
-from typing import Any, Self
+from typing import Any
 
 from lowrank_envs.support import checks
 from lowrank_envs.support.checks import Floats, Ints
@@ -44,10 +44,9 @@ class ExploreThenCommit(BanditAgent):
             raise ValueError("ExploreThenCommit needs horizon=, the number of rounds, unless learn() sets it")
         return math.ceil(self.constant * (self.horizon**2 * sum(self.shape)) ** (1 / 3))
 
-    def learn(self, total_timesteps: int, progress_bar: bool = False) -> Self:
-        if self.horizon is None and self._collector and checks.whole(total_timesteps, "total_timesteps"):
-            self.horizon = self.num_timesteps + int(total_timesteps)
-        return super().learn(total_timesteps, progress_bar)
+    def _expect(self, budget: int) -> None:
+        if self.horizon is None and budget:
+            self.horizon = self.samples_seen + budget
 
     def _choose(self, count: int | None) -> Ints:
         if self._cells.total < self.exploration_length:

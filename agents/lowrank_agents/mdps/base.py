@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 
 from lowrank_envs.record import Transitions
 from lowrank_envs.support import checks
-from lowrank_envs.support.checks import Floats, Ints
+from lowrank_envs.support.checks import Floats
 from lowrank_envs.support.spaces import Spaces
 
 from ..base import Agent
@@ -88,13 +88,6 @@ class MDPAgent(Agent):
 
     def _sizes(self) -> dict[str, Any]:
         return {"n_states": self.spaces.n_states, "n_actions": self.spaces.n_actions}
-
-    def _draw(self, policy: Floats, observation: Any, deterministic: bool) -> Ints:
-        """Actions from (S, A) probabilities."""
-        chances = policy[self.spaces.states(observation)]
-        if not deterministic:
-            chances = chances / self.rng.standard_exponential(chances.shape)
-        return chances.argmax(axis=-1)
 
 
 def discount(gamma: Any) -> float:

@@ -1,29 +1,24 @@
-"""Agents that estimate a kernel for each action and plan in it."""
+"""The public face of the agents that learn a model. The work is done by a learner, chosen by the spaces."""
 
+from abc import abstractmethod
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from lowrank_envs.mdp.kernel import checked_table
 from lowrank_envs.record import Transitions
 from lowrank_envs.support.checks import Floats, Ints
 
-from ..planning import Plan, solve
-from ..transitions import backups
-from ..transitions.estimate import TransitionEstimate
-from ..transitions.estimators import check_settings, from_counts
+from ..collect import Request
+from ..planning import Plan
 from .base import MDPAgent
-from .experience import Experience, Tally
-
-Estimates = tuple[TransitionEstimate, ...]
+from .tables.model import Estimates
 
 
 class ModelAgent(MDPAgent):
-    """Keeps counts, and fits them when an estimate or a plan is next wanted."""
+    """Passes samples to its learner, and shows the model that it has learned."""
 
-    transient = ("_estimates",)
+    saved: ClassVar = {"learner": "_learner"}
 
     def __init__(
         self,
@@ -35,62 +30,37 @@ class ModelAgent(MDPAgent):
         seed: int | None,
     ) -> None:
         super().__init__(env, n_states, n_actions, seed)
-        check_settings(self.shape[0], rank, method, copies=self.shape[1])
-        self.rank, self.method = None if rank is None else int(rank), method
-        self._experience = Experience(*self.shape)
-        self._estimates: Estimates | None = None
+        self.rank = rank
+        self.method = method
+        self._learner = self._new_learner()
+
+    @abstractmethod
+    def _new_learner(self) -> Any:
+        """A learner for the agent's spaces and settings, with ``request``, ``absorb`` and ``act``."""
 
     @property
     def visits(self) -> Ints:
         """The number of samples of each state and action."""
-        return self._experience.visits.copy()
+        return self._learner.visits
 
     @property
     def continuing(self) -> Floats:
         """The estimated chance that the episode goes on after each state and action."""
-        return self._experience.continuing()
+        return self._learner.continuing
 
     @property
     def estimates(self) -> Estimates:
         """For each action, the law of the next state given that the episode goes on, from all samples."""
-        if not self.num_timesteps:
-            raise ValueError(f"{type(self).__name__} has no samples to plan from: call learn or tell first")
-        if self._estimates is None:
-            self._estimates = self._fit(self._experience.tally)
-        return self._estimates
+        return self._learner.estimates
 
-    def _fit(self, tally: Tally) -> Estimates:
-        return tuple(
-            from_counts(tally.matrix(action), self.rank, self.method) for action in range(self.shape[1])
-        )
+    def _request(self) -> Request:
+        return self._learner.request(self._collector is not None and self._collector.generative)
 
     def _absorb(self, samples: Transitions) -> None:
-        self._experience.add(samples)
-        self._estimates = None
+        self._learner.absorb(samples)
 
-    def _solve(self, rewards: ArrayLike, gamma: float | None, horizon: int | None) -> Plan:
-        estimates, going = self.estimates, self.continuing
-        plan = solve(estimates, rewards, gamma, horizon=horizon, continuing=going)
-        if self.method == "refined" and horizon is None:
-            missed = np.transpose([backups.corrections(estimate, plan.values) for estimate in estimates])
-            if missed.any():
-                missed *= going * (0.99 if gamma is None else gamma)  # the default of solve
-                table = checked_table(rewards, *self.shape, "rewards")
-                plan = solve(estimates, table + missed, gamma, continuing=going, warm_start=plan)
-        return replace(plan, spaces=self.spaces)
-
-    def _errors(self, estimates: Estimates, values: Floats, gamma: float) -> Floats:
-        """The standard error of each one-step backup r + γ·V(s')."""
-        future = np.transpose([backups.standard_errors(estimate, values) for estimate in estimates])
-        going, visits = self.continuing, self._experience.visits
-        expected = np.transpose([estimate.operator @ values for estimate in estimates])
-        ending = going * (1 - going) * expected**2 / (visits + 1)
-        return np.sqrt(self._experience.rewards()[1] ** 2 + gamma**2 * (going * future**2 + ending))
-
-    def _span(self, q_values: Floats) -> float:
-        """How far apart the values of the pairs tried lie: what one surprise could gain or lose."""
-        ending = [0.0] if self._experience.ended_in.any() else []
-        return float(np.ptp(np.append(q_values[self._experience.visits > 0], ending)))
+    def _act(self, observation: Any, deterministic: bool) -> Ints:
+        return self._learner.act(self.spaces.states(observation), None if deterministic else self.rng)
 
 
 class Explorer(ModelAgent):
@@ -100,46 +70,22 @@ class Explorer(ModelAgent):
 
     def plan(self, rewards: ArrayLike, gamma: float | None = None, *, horizon: int | None = None) -> Plan:
         """The best plan in the estimated MDP for rewards (S, A) or (S,), as in ``solve``."""
-        return self._solve(rewards, gamma, horizon)
+        return replace(self._learner.solve_for(rewards, gamma, horizon), spaces=self.spaces)
 
 
 class Planner(ModelAgent):
     """An agent that learns the rewards too."""
 
-    transient = ("_plan",)
-    gamma: float
-    _plan: Plan | None
-
     @property
     def rewards(self) -> Floats:
         """The estimated mean reward of each state and action."""
-        return self._experience.rewards()[0]
+        return self._learner.rewards
 
     @property
     def policy(self) -> Ints:
         """The action for each state, counted from zero."""
-        return self.plan().policy if self.num_timesteps else np.zeros(self.shape[0], np.int64)
+        return self._learner.policy
 
     def plan(self, *, horizon: int | None = None) -> Plan:
         """The best plan in the estimated MDP. It takes no untried action in a state where any was tried."""
-        if horizon is not None:
-            return self._careful_plan(horizon)
-        if self._plan is None:
-            self._plan = self._careful_plan(None)
-        return self._plan
-
-    def _careful_plan(self, horizon: int | None) -> Plan:
-        return self._tried_plan(self.rewards, horizon)
-
-    def _tried_plan(self, rewards: Floats, horizon: int | None) -> Plan:
-        # No two policies are further apart than this, so an action that costs it is never the best.
-        ruin = np.ptp(np.append(rewards, 0.0)) * (horizon or 1 / (1 - self.gamma)) + 1e-6
-        tried = self._experience.visits > 0
-        return self._solve(rewards - ruin * (~tried & tried.any(axis=1, keepdims=True)), self.gamma, horizon)
-
-    def _absorb(self, samples: Transitions) -> None:
-        super()._absorb(samples)
-        self._plan = None
-
-    def _act(self, observation: Any, deterministic: bool) -> Ints:
-        return self.policy[self.spaces.states(observation)]
+        return replace(self._learner.plan(horizon=horizon), spaces=self.spaces)

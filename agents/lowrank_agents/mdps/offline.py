@@ -3,7 +3,6 @@
 import os
 from typing import Any, Self
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from lowrank_envs.support import checks
@@ -11,12 +10,11 @@ from lowrank_envs.support.checks import Floats
 from lowrank_envs.support.labels import Labels, encode
 from lowrank_envs.support.spaces import Spaces
 
-from ..collect import Rollout
-from ..planning import Plan, evaluate
-from ..transitions import backups
+from ..planning import Plan
 from ..transitions.estimators import refuse_ids
-from .base import CHUNK, discount
+from .base import discount
 from .model import Planner
+from .tables.offline import OfflineTables
 
 
 class OfflineRL(Planner):
@@ -48,11 +46,14 @@ class OfflineRL(Planner):
         method: str = "refined",
         seed: int | None = None,
     ) -> None:
+        self.gamma = discount(gamma)
+        self.pessimism = checks.number(pessimism, "pessimism")
         super().__init__(env, n_states, n_actions, rank, method, seed)
-        self.gamma, self.pessimism = discount(gamma), checks.number(pessimism, "pessimism")
         self.labels: Labels = None
         self.action_labels: Labels = None
-        self._plan: Plan | None = None
+
+    def _new_learner(self) -> Any:
+        return OfflineTables(self.shape, self.rank, self.method, self.gamma, self.pessimism)
 
     @classmethod
     def from_arrays(
@@ -104,29 +105,11 @@ class OfflineRL(Planner):
         agent = cls(n_states=spaces.n_states, n_actions=spaces.n_actions, **settings)
         agent.spaces = spaces
         for episode in dataset.iterate_episodes():
-            path, actions = spaces.states(episode.observations), episode.actions - spaces.action_start
+            path = spaces.states(episode.observations)
+            actions = spaces.from_env(episode.actions)
             agent.tell(path[:-1], actions, episode.rewards, path[1:], episode.terminations)
         return agent
 
     def evaluate(self, policy: Plan | ArrayLike, *, horizon: int | None = None) -> Floats:
         """The estimated values, with no penalty, of a plan, of (S,) actions or of (S, A) probabilities."""
-        return evaluate(
-            self.estimates, self.rewards, policy, self.gamma, horizon=horizon, continuing=self.continuing
-        )
-
-    def _careful_plan(self, horizon: int | None) -> Plan:
-        plain = super()._careful_plan(horizon).q_values
-        penalty = self._penalty(plain if horizon is None else plain[0]) * ~self._experience.terminal[:, None]
-        return self._tried_plan(self.rewards - penalty, horizon)
-
-    def _penalty(self, q_values: Floats) -> Floats:
-        visits, estimates, values = self._experience.visits, self.estimates, q_values.max(axis=1)
-        # A thin row may belong to another component, or have outcomes of its own that the log missed.
-        components = np.array([backups.component_span(estimate, values) for estimate in estimates])
-        strengths = np.minimum([estimate.strength for estimate in estimates], visits.sum(axis=0))
-        worth = np.where(visits > 0, visits + strengths, 0)
-        surprise = np.maximum(components / (visits + 1) ** 2, self._span(q_values) / (worth + 1) ** 2)
-        return self.pessimism * (self._errors(estimates, values, self.gamma) / 2 + 2 * surprise)
-
-    def _request(self) -> Rollout:
-        return Rollout(np.full(self.shape, 1 / self.shape[1]), min(max(self.num_timesteps, 1024), CHUNK))
+        return self._learner.evaluate(policy, horizon=horizon)

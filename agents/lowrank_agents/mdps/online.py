@@ -1,17 +1,13 @@
 """Online reinforcement learning with a low-rank model of the transitions."""
 
-import math
 from typing import Any
 
-import numpy as np
-
-from ..planning import Plan
 from .base import discount
-from .model import Estimates, Planner
-from .steering import SteeringAgent
+from .model import Planner
+from .tables.online import OnlineTables
 
 
-class LowRankRL(SteeringAgent, Planner):
+class LowRankRL(Planner):
     """Learns rewards, transitions and termination, and acts optimistically while it does.
 
     The bonus of a pair sampled N times is its backup's standard error, plus span·log(t)/(20·(N + 1)) for
@@ -22,8 +18,6 @@ class LowRankRL(SteeringAgent, Planner):
         rank: of each action's kernel; by default, chosen from the data.
         method: ``"refined"``, ``"spectral"`` (the paper's estimator) or ``"counts"`` (the baseline).
     """
-
-    trust = 2.0
 
     def __init__(
         self,
@@ -36,21 +30,8 @@ class LowRankRL(SteeringAgent, Planner):
         method: str = "refined",
         seed: int | None = None,
     ) -> None:
-        super().__init__(env, n_states, n_actions, rank, method, seed)
         self.gamma = discount(gamma)
-        self._plan: Plan | None = None
-        self._deviations, self._surprise = np.zeros(self.shape), 1.0  # as of the last fit
+        super().__init__(env, n_states, n_actions, rank, method, seed)
 
-    def _refitted(self, estimates: Estimates) -> None:
-        plan = self._solve(self.rewards, self.gamma, None)
-        self._deviations = self._errors(estimates, plan.values, self.gamma) * np.sqrt(
-            self._experience.visits + 1
-        )
-        # While all values are equal, any scale serves that rounding does not swallow.
-        level, span = np.abs(plan.values).max(), self._span(plan.q_values)
-        self._surprise = span if span > 1e-9 * level else float(level) or 1.0
-
-    def _steer(self) -> None:
-        samples = self._experience.visits + 1
-        unseen = self._surprise * math.log(self.num_timesteps) / (20 * samples)
-        self._follow(self.rewards, self._deviations / np.sqrt(samples) + unseen, self.gamma, restart=False)
+    def _new_learner(self) -> Any:
+        return OnlineTables(self.shape, self.rank, self.method, self.gamma)

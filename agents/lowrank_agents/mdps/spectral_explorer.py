@@ -1,19 +1,19 @@
 """The paper's reward-free algorithm: a trajectory for each action, an estimate of each, then a plan."""
 
-from collections.abc import Callable
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from lowrank_envs.record import Transitions
 from lowrank_envs.support import checks
-from lowrank_envs.support.checks import Ints
+from lowrank_envs.support.checks import Floats, Ints
 
 from ..collect import Queries, Request, Rollout
 from ..transitions.estimators import estimate_transitions, from_counts
 from .base import CHUNK
-from .experience import Tally
-from .model import Estimates, Explorer
+from .model import Explorer
+from .tables.experience import Tally
+from .tables.model import Estimates, TableModel
 
 
 class SpectralExplorer(Explorer):
@@ -39,37 +39,44 @@ class SpectralExplorer(Explorer):
         splits: int | str = 1,
         seed: int | None = None,
     ) -> None:
-        super().__init__(env, n_states, n_actions, rank, method, seed)
         self.splits = splits if splits == "auto" else checks.whole(splits, "splits, unless 'auto',", 1)
-        self._round_end = 0
-        self._steps: list[Ints] = []
+        super().__init__(env, n_states, n_actions, rank, method, seed)
 
-    def _run(self, budget: int, progress_bar: bool, finished: Callable[[], bool]) -> Self:
-        if self._collector is not None:
-            self._round_end = self.num_timesteps + budget
-        return super()._run(budget, progress_bar, finished)
+    def _new_learner(self) -> Any:
+        return _ActionsInTurn(self.shape, self.rank, self.method, self.splits)
+
+    def _expect(self, budget: int) -> None:
+        self._learner.round_end = self.samples_seen + budget
+
+
+class _ActionsInTurn(TableModel):
+    def __init__(self, shape: tuple[int, int], rank: int | None, method: str, splits: int | str) -> None:
+        super().__init__(shape, rank, method)
+        self.splits = splits
+        self.round_end = 0
+        self._steps: list[Ints] = []
 
     def _turn(self) -> tuple[int, int, int]:
         """The first action that lacks its share of the round, with the samples that it has and lacks."""
-        n_actions, taken = self.shape[1], self._experience.visits.sum(axis=0)
-        end = self._round_end if self._round_end > self.num_timesteps else self._next_round()
+        n_actions, taken = self.shape[1], self.experience.visits.sum(axis=0)
+        end = self.round_end if self.round_end > self.n_samples else self._next_round()
         lacking = (end + np.arange(n_actions)[::-1]) // n_actions - taken
         action = int(np.argmax(lacking > 0))
         return action, int(taken[action]), int(lacking[action])
 
     def _next_round(self) -> int:
         pairs = self.shape[0] * self.shape[1]
-        return pairs << (self.num_timesteps // pairs).bit_length()
+        return pairs << (self.n_samples // pairs).bit_length()
 
-    def _request(self) -> Request:
+    def request(self, generative: bool) -> Request:
         (action, taken, lacking), n_states = self._turn(), self.shape[0]
         n = min(lacking, CHUNK)
-        if self._collector is not None and self._collector.generative:
+        if generative:
             return Queries((taken + np.arange(n)) % n_states, np.full(n, action))
         return Rollout(np.full(n_states, action), n)
 
-    def _absorb(self, samples: Transitions) -> None:
-        super()._absorb(samples)
+    def absorb(self, samples: Transitions, weights: Floats | None = None) -> None:
+        super().absorb(samples, weights)
         if self.splits != 1:
             self._steps.append(
                 np.stack([samples.actions, samples.states, samples.next_states])[:, ~samples.terminated]
@@ -89,5 +96,5 @@ class SpectralExplorer(Explorer):
             )
         return tuple(estimates)
 
-    def _act(self, observation: Any, deterministic: bool) -> Ints:
-        return np.full_like(self.spaces.states(observation), self._turn()[0])
+    def act(self, states: Ints, rng: np.random.Generator | None) -> Ints:
+        return np.full_like(states, self._turn()[0])

@@ -39,7 +39,7 @@ class Plan:
         deterministic: bool = False,
         *,
         step: int = 0,
-    ) -> tuple[Ints, Any]:
+    ) -> tuple[Any, Any]:
         """One action for each observation, and ``state`` unchanged, as in Stable-Baselines3.
 
         A plan with a horizon acts as at that ``step`` of the episode.
@@ -47,7 +47,9 @@ class Plan:
         policy = (
             self.policy if self.horizon is None else self.policy[checks.index(step, self.horizon, "step")]
         )
-        observation = np.asarray(observation)
-        one_hot = observation.dtype.kind == "f" and observation.shape[-1:] == policy.shape
-        spaces = self.spaces or Spaces(*self.q_values.shape[-2:], observation_ndim=int(one_hot))  # type: ignore[misc]
-        return np.asarray(policy[spaces.states(observation)] + spaces.action_start), state
+        spaces = self.spaces
+        if spaces is None:
+            array = np.asarray(observation)
+            one_hot = array.dtype.kind == "f" and array.shape[-1:] == policy.shape
+            spaces = Spaces(policy.size, self.q_values.shape[-1], one_hot)
+        return np.asarray(spaces.to_env(policy[spaces.states(observation)]))[()], state

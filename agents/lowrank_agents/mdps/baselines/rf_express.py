@@ -3,6 +3,7 @@
 from typing import Any
 
 from ..optimistic_explorer import OptimisticExplorer
+from ..tables.exploring import GreedyCountTables
 
 
 class RFExpress(OptimisticExplorer):
@@ -10,8 +11,6 @@ class RFExpress(OptimisticExplorer):
 
     As in its authors' experiment, W is not clipped, so β cancels. W is discounted, not cut at a horizon.
     """
-
-    softness_range = 0.0, 0.0
 
     def __init__(
         self,
@@ -22,3 +21,6 @@ class RFExpress(OptimisticExplorer):
         seed: int | None = None,
     ) -> None:
         super().__init__(env, n_states=n_states, n_actions=n_actions, method="counts", seed=seed)
+
+    def _new_learner(self) -> Any:
+        return GreedyCountTables(self.shape, self.rank, self.method)

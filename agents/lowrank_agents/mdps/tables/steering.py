@@ -16,11 +16,11 @@ from scipy.special import digamma
 
 from lowrank_envs.support.checks import Floats
 
-from ..collect import Request, Rollout
-from ..planning import solve
-from .base import CHUNK, soft_greedy
+from ...collect import Request, Rollout
+from ...planning import solve
+from ..base import CHUNK, soft_greedy
 from .experience import Tally
-from .model import Estimates, ModelAgent
+from .model import Estimates, TableModel
 
 _BATCH_GROWTH, _REFIT_GROWTH = 0.08, 1.6
 _WASTE = 1.5  # the bonus that a batch may count on, over that which it earns
@@ -34,7 +34,7 @@ class _Rows(NamedTuple):
     col_factors: Floats
 
 
-class SteeringAgent(ModelAgent):
+class Steering(TableModel):
     """``behaviour`` is the (S, A) policy being followed."""
 
     transient = ("_stale",)
@@ -60,20 +60,20 @@ class SteeringAgent(ModelAgent):
         """Called with each new fit."""
 
     def _batch(self) -> int:
-        return int(max(16, self.behaviour.size / 50, _BATCH_GROWTH * self.num_timesteps))
+        return int(max(16, self.behaviour.size / 50, _BATCH_GROWTH * self.n_samples))
 
-    def _request(self) -> Request:
-        if self.num_timesteps >= self._batch_end:
-            if self.num_timesteps >= self._refit_at:
-                self._fitted.copy_from(self._experience.tally)
-                self._stale, self._refit_at = self.estimates, int(_REFIT_GROWTH * self.num_timesteps)
+    def request(self, generative: bool) -> Request:
+        if self.n_samples >= self._batch_end:
+            if self.n_samples >= self._refit_at:
+                self._fitted.copy_from(self.experience.tally)
+                self._stale, self._refit_at = self.estimates, int(_REFIT_GROWTH * self.n_samples)
                 self._refitted(self._stale)
-            before, now = self._visits_before + 1, self._experience.visits + 1
+            before, now = self._visits_before + 1, self.experience.visits + 1
             waste = (now / before - 1).sum() / (digamma(now) - digamma(before)).sum()
             self._softness = float(np.clip(self._softness * waste / _WASTE, *self.softness_range))
             self._steer()
-            self._batch_end, self._visits_before = self.num_timesteps + self._batch(), self.visits
-        return Rollout(self.behaviour.copy(), min(self._batch_end - self.num_timesteps, CHUNK))
+            self._batch_end, self._visits_before = self.n_samples + self._batch(), self.visits
+        return Rollout(self.behaviour.copy(), min(self._batch_end - self.n_samples, CHUNK))
 
     def _follow(self, rewards: Any, bonus: Floats, gamma: float, restart: bool) -> None:
         """Behave as is best for ``rewards + bonus``. With ``restart``, the next episode counts too."""
@@ -81,7 +81,7 @@ class SteeringAgent(ModelAgent):
             self._stale = self._fit(self._fitted)
         kernel, going = [self._updated(*fit) for fit in enumerate(self._stale)], self.continuing
         if restart and going.min() < 1:
-            starts = self._experience.starts()
+            starts = self.experience.starts()
             kernel = [_restarting(rows, going[:, action], starts) for action, rows in enumerate(kernel)]
         continuing = None if restart else going
         plan = solve(kernel, rewards + bonus, gamma, continuing=continuing, warm_start=self._values)
@@ -90,7 +90,7 @@ class SteeringAgent(ModelAgent):
         self.behaviour = soft_greedy(plan.q_values, self._softness * best_bonus)
 
     def _updated(self, action: int, old: Any) -> _Rows:
-        own = self._experience.tally.matrix(action)
+        own = self.experience.tally.matrix(action)
         worth = np.minimum(old.strength, self.trust * (old.visits + 1)) + 1e-9
         scale = 1 / (worth + own.sum(axis=1))
         if old.sparse is not None:

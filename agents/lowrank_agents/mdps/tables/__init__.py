@@ -1,0 +1,1 @@
+"""Learners for numbered states and actions."""

@@ -1,0 +1,190 @@
+"""Declared state: which attributes of an object are stored, and how a new object takes them back.
+
+A class declares, and its subclasses add to it::
+
+    saved: ClassVar = {"name in the file": "_attribute"}    # the attribute may be a property with a setter
+    transient = ("_cache",)                                 # rebuilt, and never stored
+
+    def _restored(self) -> None: ...                        # optional: rebuild what is transient
+
+So an attribute can be renamed with no change to any file. One that is named like a parameter of the
+constructor is a setting. Any other is *undeclared*: only users' subclasses have those, and they are stored
+under their own names.
+
+A stored attribute holds a plain value, an array, a generator, a container of those, or an object that the
+constructor builds. Such an object declares its state in the same way, and is filled in place.
+"""
+
+import inspect
+from collections import deque
+from collections.abc import Iterable
+from typing import Any
+
+from .values import Fields, is_container, is_plain
+
+OWN = "own "
+"""Comes before the name of an undeclared attribute in a file, so that it collides with no declared one."""
+
+
+class UnstorableError(ValueError):
+    """A value would not come back as it is."""
+
+    def __init__(self, where: str, value: Any, cause: str = "which cannot be stored") -> None:
+        super().__init__(f"{where} holds a {type(value).__name__}, {cause}")
+
+
+def _declared(kind: type) -> dict[str, str]:
+    bases = reversed(kind.__mro__)
+    return {name: attribute for base in bases for name, attribute in _declaration(base, "saved", {}).items()}
+
+
+def _transient(kind: type) -> set[str]:
+    return {name for base in kind.__mro__ for name in _declaration(base, "transient", ())}
+
+
+def _declaration(base: type, name: str, empty: Any) -> Any:
+    declaration = vars(base).get(name)
+    return declaration if isinstance(declaration, dict | tuple | list | set) else empty
+
+
+def _parameters(kind: type) -> set[str]:
+    """The parameters of this library's constructors, from which an object's settings are rebuilt."""
+    if not _declared(kind):
+        return set()
+    ours = [base for base in kind.__mro__ if base.__module__.startswith("lowrank_")]
+    constructors = [vars(base)["__init__"] for base in ours if "__init__" in vars(base)]
+    return {name for constructor in constructors for name in inspect.signature(constructor).parameters}
+
+
+def _unlisted(holder: Any) -> list[str]:
+    listed = _transient(type(holder)) | set(_declared(type(holder)).values())
+    return [name for name in vars(holder) if name not in listed]
+
+
+def undeclared(holder: Any) -> list[str]:
+    """The attributes that are neither saved, transient nor settings."""
+    parameters = _parameters(type(holder))
+    return [name for name in _unlisted(holder) if name not in parameters]
+
+
+def setting_names(holder: Any) -> list[str]:
+    """The attributes that show a setting of the constructor."""
+    parameters = _parameters(type(holder))
+    return [name for name in _unlisted(holder) if name in parameters]
+
+
+def fields_of(holder: Any, where: str, also: Iterable[str] = ()) -> Fields:
+    """The state of an object, with the attributes ``also``. ``where`` names the object in an error."""
+    attributes = _declared(type(holder)) | {name: name for name in also}
+    attributes |= {OWN + name: name for name in undeclared(holder)}
+    fields = Fields()
+    for name, attribute in attributes.items():
+        try:
+            fields[name] = capture(getattr(holder, attribute), f"{where}.{attribute}")
+        except RecursionError:
+            raise UnstorableError(f"{where}.{attribute}", holder, "which refers to itself") from None
+    return fields
+
+
+def capture(value: Any, where: str) -> Any:
+    """A value with each object in it replaced by its ``Fields``."""
+    if is_plain(value):
+        return value
+    if is_container(value):
+        return _map_items(value, lambda key, item: capture(item, f"{where}[{key!r}]"), where)
+    if _is_record(value):
+        return Fields({name: capture(getattr(value, name), f"{where}.{name}") for name in value._fields})
+    if inspect.isroutine(value) or inspect.isclass(value):
+        return Fields()  # code is never stored: it is the constructor's
+    if _declared(type(value)) or _lives_in_attributes(value):
+        return fields_of(value, where)
+    raise UnstorableError(where, value)
+
+
+def _is_record(value: Any) -> bool:
+    return isinstance(value, tuple) and hasattr(value, "_fields")
+
+
+def _lives_in_attributes(value: Any) -> bool:
+    """Whether ``vars`` shows all of an object, which Python's own protocol for copying tells."""
+    try:
+        recipe: Any = value.__reduce_ex__(2)
+    except (TypeError, ValueError):
+        return False
+    _, arguments, state, *items = [*recipe, None]
+    hidden = arguments not in ((), (type(value),)) or any(part is not None for part in items)
+    return not hidden and hasattr(value, "__dict__") and set(state or ()) == set(vars(value))
+
+
+def _map_items(container: Any, change: Any, where: str) -> Any:
+    """A container of the same type, with ``change(key or position, item)`` in place of each item."""
+    if isinstance(container, dict | set | frozenset):
+        for key in container:
+            if not _is_data(key):
+                raise UnstorableError(where, key, "which cannot be stored as a key")
+        changed = container.copy()
+        if isinstance(changed, dict):
+            for key, item in changed.items():
+                changed[key] = change(key, item)
+        return changed
+    items = [change(position, item) for position, item in enumerate(container)]
+    return deque(items, container.maxlen) if isinstance(container, deque) else type(container)(items)
+
+
+def _is_data(key: Any) -> bool:
+    return all(map(_is_data, key)) if type(key) in (tuple, frozenset) else is_plain(key)
+
+
+def fill(holder: Any, fields: dict[str, Any], where: str) -> None:
+    """Give a newly built object its stored state. What is not stored stays as the constructor made it."""
+    declared = _declared(type(holder))
+    for name, stored in fields.items():
+        attribute = declared.get(name, name.removeprefix(OWN))
+        if not (name in declared or name.startswith(OWN) or name in vars(holder)):
+            raise ValueError(f"{where} has no state named {name!r}")
+        is_property = isinstance(getattr(type(holder), attribute, None), property)
+        blank = None if is_property else getattr(holder, attribute, None)
+        object.__setattr__(holder, attribute, rebuild(stored, blank, f"{where}.{attribute}"))
+    if hasattr(holder, "_restored"):
+        holder._restored()
+
+
+def rebuild(stored: Any, blank: Any, where: str) -> Any:
+    """The value that was captured as ``stored``. ``blank`` is what a new object holds in its place."""
+    is_object = not (is_plain(blank) or is_container(blank))
+    if isinstance(stored, dict) and is_object:
+        if _is_record(blank):
+            return type(blank)(
+                *(rebuild(stored[name], getattr(blank, name), where) for name in blank._fields)
+            )
+        fill(blank, stored, where)
+        return blank
+    if isinstance(stored, Fields):
+        raise ValueError(f"{where} holds an object that the constructor does not build")
+    if is_container(stored):
+        blanks = dict(enumerate(blank)) if isinstance(blank, list | tuple | deque) else blank
+        blanks = blanks if isinstance(blanks, dict) else {}
+        return _map_items(
+            stored, lambda key, item: rebuild(item, blanks.get(key), f"{where}[{key!r}]"), where
+        )
+    return stored
+
+
+def require_same_types(value: Any, copy: Any, where: str) -> None:
+    """Refuse a value whose rebuilt ``copy`` differs from it in a type or a function, at any depth."""
+    if inspect.isroutine(value) or inspect.isclass(value):
+        same = getattr(value, "__code__", value) == getattr(copy, "__code__", copy)
+    else:
+        same = type(value) is type(copy)
+    if not same:
+        raise UnstorableError(where, value, "and the constructor builds another in its place")
+    if isinstance(value, dict):
+        parts = [(item, copy[key]) for key, item in value.items()]
+    elif isinstance(value, list | tuple | deque):
+        parts = list(zip(value, copy, strict=True))
+    elif hasattr(value, "__dict__") and not (inspect.isroutine(value) or inspect.isclass(value)):
+        parts = [(getattr(value, name), getattr(copy, name)) for name in undeclared(value)]
+    else:
+        parts = []
+    for part, copied in parts:
+        require_same_types(part, copied, where)

@@ -1,0 +1,139 @@
+"""Sampling a vector environment by ``step()``, in any autoreset mode."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AutoresetMode
+
+from ..record import Transitions
+from ..support.checks import Bools, Ints
+from ..support.seeding import Purpose, stream
+from ..support.spaces import Spaces
+from .policies import TablePolicy
+from .sb3 import SB3Lanes
+from .stepping import Chooser, Stepper, gather, random_state
+
+
+class LaneStepper(Stepper):
+    """All lanes move together, so an answer holds whole steps: as many as fit into ``n``, and at least one.
+
+    A step that resets a lane is no sample.
+    """
+
+    _rng: np.random.Generator
+
+    def __init__(self, env: Any, core: Any, spaces: Spaces) -> None:
+        super().__init__(env, core, spaces)
+        self._return = np.zeros(env.num_envs)
+        self._length = np.zeros(env.num_envs, np.int64)
+        # Gymnasium's own vector environments keep the mode as an attribute; others, in their metadata.
+        declared = env.metadata.get("autoreset_mode", AutoresetMode.NEXT_STEP)
+        self._mode = getattr(self._inner, "autoreset_mode", declared)
+
+    def start(self, seed: int | None) -> None:
+        self._rng = stream(seed, Purpose.RESET)
+        super().start(seed)
+
+    def follow(self, policy: TablePolicy, n: int) -> Transitions:
+        def choose(states: Ints, allowed: Bools | None = None) -> Ints:
+            return policy.draw_many(self._rng, states, allowed)
+
+        return self.visit(choose, n)
+
+    def pull(self, actions: Ints) -> Transitions:
+        """Lanes that would stand idle repeat the arms asked for."""
+        taken = 0
+
+        def choose(states: Ints, allowed: Bools | None = None) -> Ints:
+            nonlocal taken
+            taken += len(states)
+            return actions.take(np.arange(taken - len(states), taken), mode="wrap")
+
+        return self._run(choose, len(actions), lambda observations: np.zeros(self._env.num_envs, np.int64))
+
+    def visit(self, choose: Chooser, n: int, vectors: bool = False) -> Transitions:
+        return self._run(choose, n, self._spaces.vectors if vectors else self._spaces.states)
+
+    def _fingerprint(self) -> Any:
+        if isinstance(self._inner, SB3Lanes):
+            return random_state(self._inner.first_lane("np_random")), self._inner.first_lane("_elapsed_steps")
+        return super()._fingerprint()
+
+    def _begin(self, seed: int | None) -> tuple[Any, ...]:
+        observations, info = self._env.reset(seed=seed)
+        self._return[:] = 0
+        self._length[:] = 0
+        return observations, self._allowed(info), np.ones(self._env.num_envs, bool), self._rng
+
+    def _allowed(self, info: Any) -> Bools | None:
+        return self._spaces.allowed(info.get("action_mask")) if isinstance(info, dict) else None
+
+    def _run(self, choose: Chooser, n: int, decode: Callable[[Any], Any]) -> Transitions:
+        observations, allowed, live, self._rng = self._resume()
+        steps = []
+        count = 0
+        while not count or count + live.sum() <= n:
+            states = decode(observations)[live]
+            allowed = None if allowed is None else allowed[live]
+            actions = self._idle_actions()
+            if len(states):
+                actions[live] = choose(states) if allowed is None else choose(states, allowed)
+            observations, rewards, terminated, truncated, info = self._env.step(self._spaces.to_env(actions))
+            ended = np.logical_or(terminated, truncated)
+            next_states, next_allowed = self._reached(observations, info, ended, decode)
+            outcome = (np.asarray(part)[live] for part in (next_states, terminated, truncated))
+            next_allowed = None if next_allowed is None else next_allowed[live]
+            steps.append((actions[live], rewards[live], states, *outcome, allowed, next_allowed))
+            count += len(states)
+            self._count(rewards, live, ended)
+            self._latest = actions, observations, rewards, ended, info
+            allowed = self._allowed(info)
+            if self._mode is AutoresetMode.NEXT_STEP:
+                live = ~ended
+            elif self._mode is AutoresetMode.DISABLED and ended.any():
+                observations, info = self._env.reset(options={"reset_mask": ended})
+                first = self._allowed(info)
+                if allowed is not None and first is not None:
+                    allowed[ended] = first[ended]
+        self._leave((observations, allowed, live, self._rng))
+        return gather(steps, np.concatenate, self._spaces.n_actions)
+
+    def _idle_actions(self) -> Any:
+        """Any valid action for each lane: one that is being reset ignores it."""
+        if self._spaces.n_actions:
+            return np.zeros(self._env.num_envs, np.int64)
+        return np.zeros((self._env.num_envs, len(self._spaces.action_bounds[0])))
+
+    def _reached(self, observations: Any, info: Any, ended: Bools, decode: Callable[[Any], Any]) -> Any:
+        """Where the step led and what is allowed there, which a reset in the same step has set aside."""
+        states = decode(observations).copy()
+        allowed = self._allowed(info)
+        if self._mode is AutoresetMode.SAME_STEP and ended.any():
+            last = info["final_obs"]
+            any_last = last[int(ended.argmax())]
+            states[ended] = decode([last[lane] if end else any_last for lane, end in enumerate(ended)])[ended]
+            if allowed is not None:
+                final = self._allowed(info.get("final_info"))
+                allowed[ended] = True if final is None else final[ended]
+        return states, allowed
+
+    def _count(self, rewards: Any, live: Bools, ended: Bools) -> None:
+        self._return += rewards * live
+        self._length += live
+        for lane in np.flatnonzero(ended):
+            self._count_episode(self._return[lane], self._length[lane])
+            self._return[lane] = 0
+            self._length[lane] = 0
+
+    def latest(self) -> dict[str, Any]:
+        if self._latest is None:
+            return {}
+        actions, observations, rewards, ended, info = self._latest
+        return {
+            "actions": self._spaces.to_env(actions),
+            "new_obs": observations,
+            "rewards": rewards,
+            "dones": ended,
+            "infos": info.get("lanes", info) if isinstance(info, dict) else info,
+        }
