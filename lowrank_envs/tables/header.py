@@ -55,7 +55,8 @@ def _is_headed(grid: Grid, kind: str, chosen: roles.Chosen) -> bool:
     first_line = grid.row_text(0)
     by_name = {role: [name for name in wanted if not name.isdecimal()] for role, wanted in chosen.items()}
     recurs = (grid.codes[1:] == grid.codes[0]).any(axis=0)
-    if roles.matches(first_line, by_name).keys() & {*roles.NEEDED[kind], "factor"} and not recurs.all():
+    named = roles.matches(first_line, by_name).keys() & {*roles.NEEDED[kind], "factor"}
+    if len(named) > 1 or (named and not recurs.all()):
         return True
     first = grid.rows(slice(1))
     above_numbers = first.text_columns() & ~grid.rows(slice(1, None)).text_columns() & ~recurs
