@@ -23,7 +23,7 @@ _FAILED = re.compile(
     r"|n[./] ?[dr]\.?|nr)\b\D*"
 )
 _PENDING = re.compile(r"\W*(pending|running|queued|planned|ongoing|in progress|to ?do|tbd)\b\D*")
-_WORDS = re.compile(r"(?![-+]?inf(inity)?$)[^\d]*[^\W\d]{2}[^\d]*")
+_WORDS = re.compile(r"(?![-+]?inf(inity)?$)\W*+([^\W\d]\W*+){2,}")
 
 
 def value(text: str) -> float:
@@ -46,4 +46,4 @@ def status(text: str, any_word: bool = False) -> Status:
         return Status.UNTRIED
     if _PENDING.fullmatch(word):
         return Status.PENDING
-    return Status.FAILED if any_word and len(word) < 200 and _WORDS.fullmatch(word) else Status.RESULT
+    return Status.FAILED if any_word and _WORDS.fullmatch(word) else Status.RESULT

@@ -8,9 +8,9 @@ from .log import LINE_NAMES, Log
 from .times import date_columns
 
 _MANY_LINES = 12  # with fewer, a true factor may well have a new level on every line
-_OUR_COLUMNS = {"estimate", "low", "high"}  # what `lowrank suggest` writes beside a combination
+_OUR_COLUMNS = {"estimate", "low", "high", "result"}  # what `lowrank suggest` writes beside a combination
 _NOTE_NAMES = {"note", "comment", "remark"}
-_MEASURES = {"weight", "frequency", "freq"}  # names of counts, but also of factors
+_MEASURES = {"n", "weight", "frequency", "freq"}  # names of counts, but also of factors
 
 
 def assign_factors(log: Log, chosen: roles.Chosen, before_results: bool) -> None:
@@ -18,10 +18,8 @@ def assign_factors(log: Log, chosen: roles.Chosen, before_results: bool) -> None
     places = log.places
     named = "factor" in chosen or {"row", "col"} <= set(chosen)
     is_matrix = "row" in places and "col" in places
-    if "count" in places and "count" not in chosen:
-        is_measure = roles.plain(log.name("count")) in _MEASURES and not is_matrix
-        if is_measure or "reward" not in places or log.cells("count").text_columns().any():
-            del places["count"]
+    if "count" in places and "count" not in chosen and not _is_count(log, is_matrix):
+        del places["count"]
     for role in ("row", "col"):
         if role not in chosen and ("factor" in chosen or not is_matrix):
             places.pop(role, None)
@@ -39,6 +37,19 @@ def assign_factors(log: Log, chosen: roles.Chosen, before_results: bool) -> None
         places["factor"] = spare
     if not fixed and not spare:
         raise ValueError(f"it has no column of factors: its first line has {quoted(log.names)}")
+
+
+def _is_count(log: Log, is_matrix: bool) -> bool:
+    """``N`` or ``weight`` may be a factor. A log of means and counts has each combination once."""
+    if "reward" not in log.places or log.cells("count").text_columns().any():
+        return False
+    name = roles.plain(log.name("count"))
+    if name not in _MEASURES:
+        return True
+    others = np.delete(log.body.codes, log.places["count"] + log.places["reward"], axis=1)
+    if len(np.unique(others, axis=0)) < len(others):
+        log.refuse(log.places["count"][0], "could hold counts or a factor", "count or factor")
+    return is_matrix or name == "n"
 
 
 def _is_bookkeeping(log: Log, place: int) -> bool:
@@ -68,7 +79,7 @@ def _assign_reward(log: Log, spare: list[int], before_results: bool) -> None:
         raise ValueError(
             f"if it is a matrix, {quoted(notes)} hold text: leave them out with --skip NAME,NAME. If it is a "
             f"log, say which of {quoted([log.names[place] for place in numeric])} holds the results, "
-            "with --columns reward=NAME"
+            "with --columns reward=NAME. If it lists levels, say --kind levels"
         )
     elif numeric or not before_results:
         log.require(("reward",))

@@ -65,10 +65,10 @@ def _are_labels(edge: Floats, data: Floats, sorted_lines: int) -> bool:
 
 
 def _continues(label: str, others: list[str]) -> bool:
-    """Whether a label belongs to one series with another, as ``c3`` does with ``c2``."""
+    """Whether a label belongs to one series with another, as ``c3`` with ``c2``, or ``C`` with ``B``."""
 
     def pattern(text: str) -> str:
-        return re.sub(r"[-+.,\d]+", "0", text)
+        return re.sub(r"[-+.,\d]+|^[A-Za-z]$", "0", text)
 
     return pattern(label) in map(pattern, others[:1] + others[-1:])
 
@@ -89,9 +89,7 @@ def refuse_margins(
             label = labels[place]
             rest = slice(place) if place else slice(1, None)
             said = roles.plain(label) in _MARGINS or (shared == {label} and place == size - 1)
-            if not said and (
-                trusted or (len(label) == 1 and label.isascii()) or _continues(label, list(labels[rest]))
-            ):
+            if not said and (trusted or _continues(label, list(labels[rest]))):
                 continue
             if _is_margin(table[place], table[rest], _rounding(body, codes[place]), said):
                 raise ValueError(

@@ -72,10 +72,24 @@ def _lists_levels(body: Grid, names: list[str], before_results: bool) -> bool:
     sizes = filled.sum(axis=0)
     if not all(names) or not sizes.all() or (filled[1:] > filled[:-1]).any():
         return False
+    if not all(body.is_distinct(place) for place in range(len(names))):
+        return False
     text = body.text_columns()
     short = sizes < len(body)
-    expected = short[0] or (short & text).any() or (before_results and text.sum() > 1)
-    return bool(expected) and all(body.is_distinct(place) for place in range(len(names)))
+    numeric = np.count_nonzero(~text)  # a matrix with notes has more of these than of text
+    if short[0] or ((short & text).any() and numeric <= text.sum()):
+        return True
+    if text.sum() > 1:
+        return before_results and numeric < text.sum()
+    return before_results and bool(short.any()) and _are_settings(body.cols(~text))
+
+
+def _are_settings(numbers: Grid) -> bool:
+    """Whether each column rises through a range of its own, as settings do, and results do not."""
+    places = range(len(numbers.columns))
+    columns = sorted((numbers.values[numbers.filled(place)] for place in places), key=min)
+    joined = np.concatenate(columns) if columns else np.zeros(0)
+    return all(len(column) > 1 for column in columns) and bool((np.diff(joined) > 0).all())
 
 
 def _counts_moves(labels: Grid, numbers: Grid) -> bool:

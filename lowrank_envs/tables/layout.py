@@ -66,11 +66,11 @@ def _with_corner(grid: Grid) -> Grid:
     width = grid.columns[-1]
     header = int(np.flatnonzero(grid.lengths != width).max(initial=0))
     body = grid.rows(slice(header + 1, None))
-    if grid.lengths[header] != width - 1 or len(body) < 2 or not grid.codes[header, :-1].all():
+    if grid.lengths[header] != width - 1 or not len(body) or not grid.codes[header, :-1].all():
         return grid
     named = body.wordy()[:, 0].all() and not body.cols(slice(1, None)).text_columns().any()
     titled = body.wordy()[0].all() or not grid.wordy()[header:].any()
-    if width < 3 or titled or not (named or (is_rising(body, 0) and _is_whole(body, 0))):
+    if width < 3 or titled or not (named or (len(body) > 1 and is_rising(body, 0) and _is_whole(body, 0))):
         return grid
     codes = grid.codes.copy()
     codes[header] = np.roll(codes[header], 1)

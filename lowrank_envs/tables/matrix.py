@@ -12,7 +12,7 @@ from .layout import Origin
 Labelled = bool | str | None
 SIDES = {True: (True, True), False: (False, False), "both": (True, True), "none": (False, False)}
 SIDES |= {"rows": (True, False), "columns": (False, True)}
-_LOG_HINT = "; if this is a log, name its columns (--columns row=NAME,col=NAME,reward=NAME)"
+_LOG_HINT = "; if this is a log, name its results (--columns reward=NAME)"
 
 
 @dataclass(frozen=True)

@@ -207,6 +207,7 @@ def to_factor_log(log: Log) -> FactorLog:
     if len(sizes) > 1:
         longest = log.body.cols([places[list(map(len, levels)).index(sizes[-1])]])
         refuse_ids(longest, sizes[-1], (sizes[-1], sizes[-2]))
+    _refuse_total(log, entries, rewards)
     whole = (entries >= 0).all(axis=1)
     return FactorLog(
         names=names,
@@ -219,6 +220,14 @@ def to_factor_log(log: Log) -> FactorLog:
         reward_name=log.name("reward") if "reward" in log.places else RESULT_NAME,
         notes=_status_notes(log, status),
     )
+
+
+def _refuse_total(log: Log, entries: Ints, rewards: Floats) -> None:
+    """A last line with levels all of its own, and the sum of the other results, is no run."""
+    others = rewards[:-1][np.isfinite(rewards[:-1])]
+    if np.count_nonzero(others) > 2 and not (entries[:-1] == entries[-1]).any():
+        is_total = np.isclose(others.sum(), rewards[-1:], rtol=1e-6, atol=0)
+        log.cells("reward").rows([-1]).refuse(is_total, "is the total of the lines above: delete its line")
 
 
 def to_levels(grid: Grid) -> FactorLog:

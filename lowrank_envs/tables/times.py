@@ -5,7 +5,7 @@ import warnings
 
 import numpy as np
 
-from ..support.checks import Floats, Ints
+from ..support.checks import Ints
 from .grid import Grid
 
 _DATE = re.compile(r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3\d\d(\d\d)?)([ T,]+\d.*)?|\d\d?:\d\d.*")
@@ -35,7 +35,7 @@ def order_in_time(column: Grid, name: str, episodes: Ints) -> Ints:
     return orders[0]
 
 
-def _dates(column: Grid, name: str) -> list[Floats]:
+def _dates(column: Grid, name: str) -> list[np.ndarray]:
     """The time of each line, in each way that all can be read: as ISO dates, or day or month first."""
     import pandas as pd
 
@@ -48,7 +48,9 @@ def _dates(column: Grid, name: str) -> list[Floats]:
                 pd.to_datetime(texts, dayfirst=day, errors="coerce", utc=True) for day in (False, True)
             ]
     unread = min((reading.isna() for reading in readings), key=np.sum)
-    column.refuse(unread[inverse], f"is no date like the others: write it as 2026-03-30, {_HINT} {name!r}")
+    column.refuse(
+        np.asarray(unread)[inverse], f"is no date like the others: write it as 2026-03-30, {_HINT} {name!r}"
+    )
     return [
         reading.tz_convert(None).to_numpy().view(np.int64)[inverse]
         for reading in readings
@@ -56,7 +58,7 @@ def _dates(column: Grid, name: str) -> list[Floats]:
     ]
 
 
-def _order(times: Floats, name: str, episodes: Ints) -> Ints:
+def _order(times: np.ndarray, name: str, episodes: Ints) -> Ints:
     """Lines of equal time keep the file's order, forwards or backwards, if the file has one."""
     filed = np.argsort(episodes, kind="stable")
     joined = np.diff(episodes[filed]) == 0
