@@ -9,13 +9,15 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .bandit.reward_matrix import Means
-from .mdp.kernel import Kernel
 from .support.checks import Floats, Ints
 
 Frame = NDArray[np.uint8]
-_MOST_CELLS, _PANEL, _MARGIN = 200, 400, 16
-_BACKGROUND, _RED, _CYAN = (235, 235, 235), (255, 40, 40), (0, 220, 255)
+_MOST_CELLS = 200  # two pixels each
+_PANEL = 400  # pixels
+_MARGIN = 16
+_BACKGROUND = 235, 235, 235
+_RED = 255, 40, 40
+_CYAN = 0, 220, 255
 
 
 class _CountMap:
@@ -25,7 +27,8 @@ class _CountMap:
         self._last: tuple[int, int] | None = None
 
     def _cell(self, row: Any, col: Any) -> tuple[Any, Any]:
-        (m, n), (height, width) = self._shape, self._counts.shape
+        m, n = self._shape
+        height, width = self._counts.shape
         return row * height // m, col * width // n
 
     def _count(self, rows: Any, cols: Any) -> None:
@@ -54,7 +57,7 @@ class _CountMap:
 class PullMap(_CountMap):
     """A bandit's means, with the best entry in red, and its pulls, with the latest in cyan."""
 
-    def __init__(self, matrix: Means) -> None:
+    def __init__(self, matrix: Any) -> None:
         super().__init__(matrix.shape)
         self._matrix = matrix
 
@@ -63,7 +66,9 @@ class PullMap(_CountMap):
 
     @cached_property
     def _truth(self) -> Frame:
-        (rows, cols), n, of_arms = self._shown(), self._shape[1], self._matrix.of_arms
+        rows, cols = self._shown()
+        n = self._shape[1]
+        of_arms = self._matrix.of_arms
         row = self._matrix.row_best.argmax()
         best = self._cell(row, of_arms(row * n + np.arange(n)).argmax())
         return _panel(of_arms(rows[:, None] * n + cols), "viridis", best, _RED)
@@ -75,7 +80,7 @@ class PullMap(_CountMap):
 class VisitMap(_CountMap):
     """An MDP's kernel, averaged over actions, and the moves made, with the latest in cyan."""
 
-    def __init__(self, kernel: Kernel) -> None:
+    def __init__(self, kernel: Any) -> None:
         super().__init__((kernel.n_states, kernel.n_states))
         self._kernel = kernel
 
@@ -84,11 +89,15 @@ class VisitMap(_CountMap):
 
     @cached_property
     def _truth(self) -> Frame:
-        shown, left, right = self._shown()[0], self._kernel.left, self._kernel.right
-        if left is None:
-            total = right[:, shown[:, None], shown].sum(axis=0)
+        shown = self._shown()[0]
+        kernel = self._kernel
+        if kernel.sparse is not None:
+            starts = kernel.n_states * np.arange(kernel.n_actions)
+            total = np.sum([kernel.sparse[start + shown][:, shown].toarray() for start in starts], axis=0)
+        elif kernel.left is None:
+            total = kernel.right[:, shown[:, None], shown].sum(axis=0)
         else:
-            total = np.tensordot(left[:, shown], right[:, :, shown], ([0, 2], [0, 1]))
+            total = np.tensordot(kernel.left[:, shown], kernel.right[:, :, shown], ([0, 2], [0, 1]))
         return _panel(np.sqrt(total), "viridis", None, _RED)
 
     def frame(self) -> Frame:

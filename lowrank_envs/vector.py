@@ -53,7 +53,8 @@ class Lanes(VectorEnv[Any, Any, Any], ABC):
         checks.require_memory(self.num_envs * (100 + 16 * width), f"{self.num_envs:,} lanes")
         self.metadata = model.metadata | {"autoreset_mode": self.autoreset_mode}
         self.render_mode = model.render_mode
-        self.single_observation_space, self.single_action_space = model.observation_space, model.action_space
+        self.single_observation_space = model.observation_space
+        self.single_action_space = model.action_space
         self.observation_space = batch_space(model.observation_space, self.num_envs)
         self.action_space = batch_space(model.action_space, self.num_envs)
         self.has_reset = False
@@ -107,7 +108,8 @@ class Lanes(VectorEnv[Any, Any, Any], ABC):
             raise gym.error.ResetNeeded("the first reset() must restart every lane")
         super().reset(seed=seed)
         self.model.np_random = self.np_random
-        self.has_reset, self._turn = True, 0
+        self.has_reset = True
+        self._turn = 0
         self._restart(mask)
         return self._observe(), self._info_of(mask)
 
@@ -123,7 +125,8 @@ class Lanes(VectorEnv[Any, Any, Any], ABC):
                 "call reset() before step(), and for each lane whose episode has ended"
             )
         else:
-            live, rewards = self._deadlines > self._clock, np.zeros(self.num_envs)
+            live = self._deadlines > self._clock
+            rewards = np.zeros(self.num_envs)
             self._clock += 1
             rewards[live] = self._advance(live, actions[live])
             self._restart(~live)
@@ -189,7 +192,8 @@ class ContextualLanes(_BanditLanes):
         self._states[lanes] = self.model.draw_rows(len(self._states[lanes]))
 
     def _advance(self, lanes: Selection, actions: Ints) -> Floats:
-        rows, model = self._states[lanes], self.model
+        rows = self._states[lanes]
+        model = self.model
         rewards = self._pull(lanes, rows * model.shape[1] + actions, model.matrix.row_best.take(rows))
         self._states[lanes] = model.draw_rows(len(rows))
         return rewards
@@ -210,9 +214,12 @@ class MDPLanes(Lanes):
     def follow(self, policy: Table, n: int) -> Transitions:
         """Exactly ``n`` steps of a policy, for which the lanes take turns. Episodes restart on time."""
         self._restart(self._deadlines <= self._clock)
-        model, length, pieces = self.model, max(-(-n // self.num_envs), _SHORTEST_TURN), []
+        model = self.model
+        length = max(math.ceil(n / self.num_envs), _SHORTEST_TURN)
+        pieces = []
         for start in range(0, n, length):
-            lane, steps = self._turn, min(length, n - start)
+            lane = self._turn
+            steps = min(length, n - start)
             left = int(self._deadlines[lane]) - self._clock
             model.state = int(self._states[lane])
             pieces.append(model.follow(policy, steps, range(left, steps + 1, self._limit)))

@@ -10,6 +10,7 @@ from ..record import Transitions
 from ..support.checks import Bools, Ints
 from ..support.seeding import Purpose, stream
 from ..support.spaces import Spaces
+from .infos import by_key, by_lane
 from .policies import TablePolicy
 from .sb3 import SB3Lanes
 from .stepping import Chooser, Stepper, gather, random_state
@@ -67,7 +68,7 @@ class LaneStepper(Stepper):
         return observations, self._allowed(info), np.ones(self._env.num_envs, bool), self._rng
 
     def _allowed(self, info: Any) -> Bools | None:
-        return self._spaces.allowed(info.get("action_mask")) if isinstance(info, dict) else None
+        return self._spaces.allowed(by_key(info).get("action_mask"))
 
     def _run(self, choose: Chooser, n: int, decode: Callable[[Any], Any]) -> Transitions:
         observations, allowed, live, self._rng = self._resume()
@@ -80,6 +81,7 @@ class LaneStepper(Stepper):
             if len(states):
                 actions[live] = choose(states) if allowed is None else choose(states, allowed)
             observations, rewards, terminated, truncated, info = self._env.step(self._spaces.to_env(actions))
+            info = by_key(info)
             ended = np.logical_or(terminated, truncated)
             next_states, next_allowed = self._reached(observations, info, ended, decode)
             outcome = (np.asarray(part)[live] for part in (next_states, terminated, truncated))
@@ -114,7 +116,7 @@ class LaneStepper(Stepper):
             any_last = last[int(ended.argmax())]
             states[ended] = decode([last[lane] if end else any_last for lane, end in enumerate(ended)])[ended]
             if allowed is not None:
-                final = self._allowed(info.get("final_info"))
+                final = self._allowed(info.get("final_info", {}))
                 allowed[ended] = True if final is None else final[ended]
         return states, allowed
 
@@ -135,5 +137,5 @@ class LaneStepper(Stepper):
             "new_obs": observations,
             "rewards": rewards,
             "dones": ended,
-            "infos": info.get("lanes", info) if isinstance(info, dict) else info,
+            "infos": by_lane(info, self._env.num_envs),
         }

@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AutoresetMode, VectorEnv
 
+from .infos import masks
+
 
 def is_vec_env(env: Any) -> bool:
     """Whether this is a ``VecEnv`` of Stable-Baselines3."""
@@ -32,21 +34,15 @@ class SB3Lanes(VectorEnv[Any, Any, Any]):
         if seed is not None:
             self.vec_env.seed(seed)
         observations = self.vec_env.reset()
-        return observations, _masks(self.vec_env.unwrapped.reset_infos)
+        return observations, masks(self.vec_env.unwrapped.reset_infos)
 
     def step(self, actions: Any) -> Any:
         observations, rewards, dones, infos = self.vec_env.step(actions)
         truncated = dones & np.array([info.get("TimeLimit.truncated", False) for info in infos])
         after_resets = zip(dones, self.vec_env.unwrapped.reset_infos, infos, strict=True)
-        info = _masks([first if done else last for done, first, last in after_resets])
+        info = masks([first if done else last for done, first, last in after_resets])
         info["lanes"] = infos
         if dones.any():
             info["final_obs"] = [lane.get("terminal_observation") for lane in infos]
-            info["final_info"] = _masks(infos)
+            info["final_info"] = masks(infos)
         return observations, rewards, dones & ~truncated, truncated, info
-
-
-def _masks(infos: list[dict[str, Any]]) -> dict[str, Any]:
-    if not all("action_mask" in info for info in infos):
-        return {}
-    return {"action_mask": np.stack([np.hstack(info["action_mask"]) for info in infos])}

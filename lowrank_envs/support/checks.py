@@ -16,7 +16,8 @@ Bools = NDArray[np.bool_]
 
 DEFAULT_MEMORY_LIMIT_GB = 4.0
 LARGEST_REWARD = 1e60
-_INT64, _FLOAT64 = np.dtype(np.int64), np.dtype(np.float64)
+_INT64 = np.dtype(np.int64)
+_FLOAT64 = np.dtype(np.float64)
 
 
 def indices(values: ArrayLike, size: int, name: str) -> Ints:

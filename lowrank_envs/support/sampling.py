@@ -13,7 +13,7 @@ from .checks import Floats, Ints
 from .jit import compiled
 
 Table = NDArray[np.uint32]
-_PIECES = 6
+_PIECES = 6  # walked side by side: about as many loads as a processor keeps in flight
 
 
 def alias_table(laws: Floats) -> Table:
@@ -39,12 +39,14 @@ def _fill(rows: Floats, table: Table, mass: Floats, stack: Ints) -> None:
     """Vose's construction. Light cells pile up from the bottom of ``stack``, and heavy ones from its top."""
     n = rows.shape[1]
     for row in range(len(rows)):
-        total, likeliest = 0.0, 0
+        total = 0.0
+        likeliest = 0
         for i in range(n):
             total += rows[row, i]
             if rows[row, i] > rows[row, likeliest]:
                 likeliest = i
-        light, heavy = 0, n
+        light = 0
+        heavy = n
         for i in range(n):
             mass[i] = rows[row, i] * n / total
             # Cells that rounding leaves unpaired stay as set here: an impossible outcome is never drawn.
@@ -57,7 +59,8 @@ def _fill(rows: Floats, table: Table, mass: Floats, stack: Ints) -> None:
                 heavy -= 1
                 stack[heavy] = i
         while light > 0 and heavy < n:
-            small, large = stack[light - 1], stack[heavy]
+            small = stack[light - 1]
+            large = stack[heavy]
             table[row, small, 0] = min(int(mass[small] * 2.0**32), 0xFFFFFFFF)
             table[row, small, 1] = large
             mass[large] = max(0.0, mass[large] - (1 - mass[small]))
@@ -74,7 +77,8 @@ def draw(table: Table, row: int, uniform: float) -> int:
     cell = point >> 32
     # The inner loop of every trajectory, so indices are unsigned and a mask stands in for a branch that
     # cannot be predicted. The shift is 63, hidden from the compiler, which would put the branch back.
-    at_row, at_cell = np.uint64(row), np.uint64(cell)
+    at_row = np.uint64(row)
+    at_cell = np.uint64(cell)
     alias = np.int64(table[at_row, at_cell, 1])
     kept = ((point & 0xFFFFFFFF) - np.int64(table[at_row, at_cell, 0])) >> (61 + table.shape[2])
     return alias ^ ((alias ^ cell) & kept)  # type: ignore[return-value]
@@ -122,12 +126,15 @@ def walk(
     which leaves the processor idle, so several pieces are first walked side by side from a guessed start.
     Then each is redone from its true start until it meets the guess, from where the two agree.
     """
-    n, last = len(uniforms), uniforms.shape[1] - 1
+    n = len(uniforms)
+    last = uniforms.shape[1] - 1
     length = n // _PIECES
 
     def step(t: int, state: int) -> int:
         action = draw(policy, state, uniforms[t, last])
-        states[t], actions[t], rewards[t] = state, action, means[np.uint64(state), np.uint64(action)]
+        states[t] = state
+        actions[t] = action
+        rewards[t] = means[np.uint64(state), np.uint64(action)]
         next_states[t] = move(first, second, rank, state, action, uniforms[t, 0], uniforms[t, 1])
         return next_states[t]
 

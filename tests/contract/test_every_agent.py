@@ -1,6 +1,7 @@
 """The contract of learn, predict, save and load, run over every agent."""
 
 import copy
+import re
 import zipfile
 
 import gymnasium as gym
@@ -66,8 +67,18 @@ def test_a_loaded_agent_goes_on_exactly(agent, make_env, settings, steps, tmp_pa
 
 @every_case
 def test_an_unsupported_space_says_what_is_needed(agent, make_env, settings):
+    env = gym.make("Pendulum-v1")
+    if agent.takes_box_actions:
+        env.action_space = gym.spaces.Text(5)
     with pytest.raises(ValueError, match="Discrete"):
-        agent(gym.make("Pendulum-v1"), **settings)
+        agent(env, **settings)
+
+
+@every_case
+def test_all_state_is_declared(agent, make_env, settings, tmp_path):
+    model = agent(make_env(), seed=0, **settings).learn(300)
+    model.predict(model.env.reset()[0], deterministic=True)
+    assert re.findall(r'"own (\w+)"', whole_state(model, tmp_path / "a")["agent.json"].decode()) == []
 
 
 @pytest.mark.parametrize(

@@ -1,9 +1,11 @@
 """Imports run one way, and light entry points stay light."""
 
 import ast
+import graphlib
 import importlib.util
 import subprocess
 import sys
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
@@ -11,55 +13,67 @@ import pytest
 import lowrank_agents
 import lowrank_envs
 
-SUPPORT, A = ("lowrank_envs.support",), "lowrank_agents."
-CORE = (*SUPPORT, "lowrank_envs.record", A + "base", A + "collect", A + "spectral")
-MAY_IMPORT = {
-    "lowrank_envs.support": (),
-    "lowrank_envs": (),
-    A + "spectral": SUPPORT,
-    A + "planning": (*SUPPORT, "lowrank_envs.kernel"),
-    A + "storage": SUPPORT,
-    A + "collect": ("lowrank_envs",),
-    A + "base": (*CORE, A + "storage"),
-    A + "bandits": CORE,
-    A + "mdps": (*CORE, A + "planning", "lowrank_envs.kernel", "lowrank_envs.tables"),
-    A + "lab": ("lowrank_envs", "lowrank_agents"),
+LAYERS = [
+    ["cli"],
+    ["paper", "analysis"],
+    ["comparing", "campaign"],
+    ["bandits", "mdps"],
+    ["base"],
+    ["training", "storage"],
+    ["collect", "features"],
+    ["rewards", "transitions", "planning"],
+    ["spectral", "reporting"],
+]
+"""Of ``lowrank_agents``. A folder imports from itself, from those below it, and from ``lowrank_envs``."""
+
+DEPTH = {name: depth for depth, names in enumerate(LAYERS) for name in names}
+FILES = {
+    ".".join(file.relative_to(root.parent).with_suffix("").parts): file
+    for root in (Path(package.__file__).parent for package in (lowrank_envs, lowrank_agents))
+    for file in root.rglob("*.py")
 }
 
 
-def within(name, packages):
-    return any(f"{name}.".startswith(f"{package}.") for package in packages)
-
-
 def imports():
-    for package in (lowrank_envs, lowrank_agents):
-        root = Path(package.__file__).parent
-        for file in root.rglob("*.py"):
-            parts = file.relative_to(root.parent).with_suffix("").parts
-            for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
-                if isinstance(node, ast.Import):
-                    yield from ((".".join(parts), alias.name) for alias in node.names)
-                elif isinstance(node, ast.ImportFrom):
-                    base = importlib.util.resolve_name(
-                        "." * node.level + (node.module or ""), ".".join(parts[:-1])
-                    )
-                    yield from ((".".join(parts), f"{base}.{alias.name}") for alias in node.names)
+    for module, file in FILES.items():
+        for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Import):
+                yield from ((module, alias.name) for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                relative = "." * node.level + (node.module or "")
+                base = importlib.util.resolve_name(relative, module.rpartition(".")[0])
+                yield from ((module, f"{base}.{alias.name}") for alias in node.names)
+
+
+IMPORTS = list(imports())
+
+
+def allowed(module, name):
+    package, folder, *_ = module.split(".")
+    other_package, other, *_ = f"{name}.".split(".")
+    if package == "lowrank_envs":
+        return other_package != "lowrank_agents" and (folder != "support" or other == "support")
+    return other_package == "lowrank_envs" or folder == other or DEPTH[folder] < DEPTH.get(other, -1)
 
 
 def test_imports_run_one_way():
-    wrong = []
-    for module, name in imports():
-        if name.startswith("lowrank_"):
-            layer = next(layer for layer in MAY_IMPORT if within(module, [layer]))
-            if not within(name, (layer, *MAY_IMPORT[layer])):
-                wrong.append((module, name))
-    assert wrong == []
+    ours = [(module, name) for module, name in IMPORTS if name.startswith("lowrank_")]
+    assert [pair for pair in ours if not allowed(*pair)] == []
 
 
-def test_only_the_lab_imports_torch():
-    users = {module for module, name in imports() if within(name, ["torch", "stable_baselines3"])}
-    assert users
-    assert all(within(module, [A + "lab"]) for module in users)
+def test_there_is_no_cycle():
+    needs = defaultdict(set)
+    for module, name in IMPORTS:
+        parent = name.rpartition(".")[0]
+        candidates = [name, f"{name}.__init__", parent, f"{parent}.__init__"]
+        needs[module].update([candidate for candidate in candidates if candidate in FILES][:1])
+    assert set(graphlib.TopologicalSorter(needs).static_order()) <= set(FILES)
+
+
+def test_torch_is_imported_only_for_stable_baselines3():
+    heavy = ("torch", "stable_baselines3")
+    users = {module.split(".")[1] for module, name in IMPORTS if name.split(".")[0] in heavy}
+    assert users == {"comparing", "training"}
 
 
 @pytest.mark.parametrize("module", ["lowrank_envs", "lowrank_agents", "lowrank_agents.cli.app"])
