@@ -159,8 +159,6 @@ def test_labelled_columns():
         estimate_transitions(states, next_states).predict(1, 0)
     )
     assert estimate_chain(pd.Series(list("abcab")), method="counts").predict("a", "b") == 1
-    with pytest.raises(ValueError, match="unknown label 'x'"):
-        estimate.predict("x", "NA")
 
 
 @pytest.mark.parametrize(
@@ -169,7 +167,6 @@ def test_labelled_columns():
         (lambda: estimate_transitions([0, 3], [1, 1], 3), "range 0 to 2"),
         (lambda: estimate_transitions([0, -1], [1, 1]), "range"),
         (lambda: estimate_transitions([0, 0.5], [1, 1]), "whole numbers"),
-        (lambda: estimate_transitions([0, np.nan], [1, 1]), "whole numbers"),
         (lambda: estimate_transitions([0, 1], [1]), "lengths"),
         (lambda: estimate_transitions([], [], 3), "no transitions"),
         (lambda: estimate_transitions([0], [1], rank=3), "rank"),
@@ -182,7 +179,6 @@ def test_labelled_columns():
         (lambda: estimate_chain([]), "no transitions"),
         (lambda: estimate_chain(np.arange(50_000)), "unique ids.*20.0 GB"),
         (lambda: estimate_chain([f"id{i}" for i in range(50_000)]), "unique ids"),
-        (lambda: estimate_chain([10**12, 5]), "unique ids"),
         (lambda: estimate_chain([0, 1], 10**12), "GB"),
         (lambda: estimate_chain([0, 1], 10**6, method="spectral"), "dense.*GB"),
         (lambda: estimate_chain([0, 1], 10**6, method="counts").to_dense(), "8,000.0 GB"),

@@ -6,19 +6,24 @@ from lowrank_envs.support.checks import Floats
 
 from .estimate import TransitionEstimate
 
+_SAMPLES_PER_COMPONENT = 3  # a sample tells less about its row's components than if its own were seen
+_PRIOR_COMPONENTS = 2  # the worth of the prior on a row's components
 _ALIGNED = 3.0  # times what chance gives
 _OUT_OF_SAMPLE = 0.75  # of a slope fitted to the estimate's own samples, as measured on mixtures
+_CLEAR = 3.0  # standard errors
+_ROUNDING = 1e-12  # of a square of values that are scaled to at most 1
 
 
 def standard_errors(estimate: TransitionEstimate, values: Floats) -> Floats:
     """A rough standard error of each row's expected next value, from its Dirichlet posteriors."""
-    values, rows = values - values.mean(), estimate.row_factors
-    means, spread = estimate.col_factors @ values, _moments(estimate, values)[1]
-    hidden = rows.sum(axis=1) * (rows @ means**2) - (rows @ means) ** 2
-    # A sample tells less about its row's components than it would if its own component were seen.
-    hidden = np.clip(hidden, 0, spread) / (estimate.visits / 3 + 2)
-    worth = np.minimum(estimate.visits + estimate.strength, estimate.visits.sum())
-    return np.sqrt(hidden + spread / (worth + 1))
+    values = values - values.mean()
+    rows = estimate.row_factors
+    means = estimate.col_factors @ values
+    variance = _moments(estimate, values)[1]
+    between = np.clip(rows.sum(axis=1) * (rows @ means**2) - (rows @ means) ** 2, 0, variance)
+    components_seen = (estimate.visits + estimate.borrowed) / _SAMPLES_PER_COMPONENT + _PRIOR_COMPONENTS
+    samples = np.minimum(estimate.visits + estimate.strength, estimate.visits.sum())
+    return np.sqrt(between / components_seen + variance / (samples + 1))
 
 
 def component_span(estimate: TransitionEstimate, values: Floats) -> float:
@@ -35,26 +40,37 @@ def corrections(estimate: TransitionEstimate, values: Floats) -> Floats:
     the components, and structure too faint to be found among all directions can show along this one.
     Both corrections are zero unless the samples show them clearly, and fade as samples grow.
     """
-    values, visits, n = values - values.mean(), estimate.visits, estimate.visits.sum()
-    if not n or not values.any():
+    values = values - values.mean()
+    visits = estimate.visits
+    n = visits.sum()
+    if not n or not estimate.rank or not values.any():
         return np.zeros(len(values))
-    values, scale = values / np.abs(values).max(), np.abs(values).max()
-    expected, spread = _moments(estimate, values)
-    seen = estimate.counts @ values / np.maximum(visits, 1)
-    contrasts, varying = (
-        estimate.col_factors - estimate.col_factors.mean(axis=0),
-        expected - visits @ expected / n,
-    )
-    aligned, by_chance = ((contrasts @ values) ** 2).sum(), _ALIGNED * (contrasts**2).sum() * values.var()
-    stretch = np.zeros(len(values))
-    if aligned > by_chance and visits @ varying**2 > 1e-12 * n:
-        slope = _OUT_OF_SAMPLE * (visits * varying) @ seen / (visits @ varying**2)
-        stretch = max(slope - 1, 0) * (1 - by_chance / aligned) * varying
-    missed, noise = seen - expected - stretch, spread[visits > 0]
-    excess = (visits @ missed**2 - noise.sum()) / n
-    if n * excess <= 3 * np.sqrt(2 * noise @ noise) + 1e-12:
+    scale = np.abs(values).max()
+    values = values / scale
+    expected, variance = _moments(estimate, values)
+    seen = estimate.counts @ values / np.where(visits > 0, visits, 1)
+    stretch = _stretch(estimate, values, expected, seen)
+
+    residuals = seen - expected - stretch
+    noise = variance[visits > 0]
+    excess = (visits @ residuals**2 - noise.sum()) / n
+    if n * excess <= _CLEAR * np.sqrt(2 * noise @ noise) + _ROUNDING:
         return scale * stretch
-    return scale * (stretch + missed * visits * excess / (visits * excess + spread + 1e-300))
+    signal = visits * excess
+    return scale * (stretch + residuals * signal / np.where(visits > 0, signal + variance, 1))
+
+
+def _stretch(estimate: TransitionEstimate, values: Floats, expected: Floats, seen: Floats) -> Floats:
+    """How much further from their mean the rows' expectations belong, if V lines up with the components."""
+    visits = estimate.visits
+    contrasts = estimate.col_factors - estimate.col_factors.mean(axis=0)
+    deviations = expected - visits @ expected / visits.sum()
+    aligned = ((contrasts @ values) ** 2).sum()
+    by_chance = _ALIGNED * (contrasts**2).sum() * values.var()
+    if aligned <= by_chance or visits @ deviations**2 <= _ROUNDING * visits.sum():
+        return np.zeros(len(values))
+    slope = _OUT_OF_SAMPLE * (visits * deviations) @ seen / (visits @ deviations**2)
+    return max(slope - 1, 0) * (1 - by_chance / aligned) * deviations
 
 
 def _moments(estimate: TransitionEstimate, values: Floats) -> tuple[Floats, Floats]:

@@ -9,6 +9,7 @@ from lowrank_envs.support.checks import Floats, Ints
 
 _MOST_WAITING_BATCHES = 1000  # each is two arrays, whose overhead would outgrow their data
 _DENSE_CELLS_PER_SAMPLE = 2  # up to here a table of all cells is no larger than the samples, and faster
+_FLAT_PSEUDO_COUNTS = np.geomspace(1e3, 1e-3, 25)  # from a uniform marginal to nearly the frequencies
 
 
 class TransitionCounts:
@@ -42,8 +43,7 @@ class TransitionCounts:
             next_states: (n,) positions.
             weights: (n,) how many times each occurred, not negative; by default once.
         """
-        keys = np.multiply(states, self.n_states, dtype=np.int64)
-        keys += next_states
+        keys = pair_keys(states, next_states, self.n_states)
         if np.any(actions):
             keys += np.multiply(actions, self.n_states**2, dtype=np.int64)
         self._waiting.append((keys, None if weights is None else np.array(weights, np.float64)))
@@ -62,11 +62,9 @@ class TransitionCounts:
         """
         self._merge()
         size = self.n_states
-        rows = np.arange(self.n_actions * size + 1) if action is None else action * size + np.arange(size + 1)
-        starts = np.searchsorted(self._keys, rows * size)
-        part = slice(starts[0], starts[-1])
-        cols = self._keys[part] - np.repeat(rows[:-1] * size, np.diff(starts))
-        return csr_array((self._counts[part].copy(), cols, starts - starts[0]), (len(rows) - 1, size))
+        if action is None:
+            return _from_keys(self._keys, self._counts, 0, (self.n_actions * size, size))
+        return _from_keys(self._keys, self._counts, action * size, (size, size))
 
     @property
     def visits(self) -> Floats:
@@ -124,11 +122,38 @@ def _summed(keys: Ints, weights: Floats | None, n_cells: int) -> tuple[Ints, Flo
     return distinct[totals > 0], totals[totals > 0]
 
 
-def count_pairs(states: Ints, next_states: Ints, n_states: int, weights: Floats | None = None) -> csr_array:
-    """The (S, S) counts of one batch of checked pairs."""
+def count_pairs(states: Ints, next_states: Ints, n_states: int, weights: Floats | None = None) -> Any:
+    """The (S, S) counts of one batch of checked pairs: dense if no larger than the batch, else CSR."""
+    if n_states**2 <= _DENSE_CELLS_PER_SAMPLE * len(states):
+        table = np.bincount(pair_keys(states, next_states, n_states), weights, n_states**2)
+        return table.reshape(n_states, n_states).astype(np.float64, copy=False)
     counter = TransitionCounts(n_states)
     counter.add(states, 0, next_states, weights)
     return counter.matrix()
+
+
+def pair_keys(rows: Any, cols: Any, width: int) -> Ints:
+    """The place of each entry in a flattened matrix."""
+    keys = np.multiply(rows, width, dtype=np.int64)
+    keys += cols
+    return keys
+
+
+def as_sparse(counts: Any) -> csr_array:
+    """Dense or sparse counts as CSR, in a third of the time that SciPy takes for a dense table."""
+    if not isinstance(counts, np.ndarray):
+        return csr_array(counts)
+    keys = np.flatnonzero(counts > 0)
+    return _from_keys(keys, counts.take(keys), 0, counts.shape)
+
+
+def _from_keys(keys: Ints, values: Floats, first_row: int, shape: tuple[int, ...]) -> csr_array:
+    """Some rows of the matrix that has these values at these sorted keys."""
+    edges = (first_row + np.arange(shape[0] + 1)) * shape[1]
+    starts = np.searchsorted(keys, edges)
+    part = slice(starts[0], starts[-1])
+    cols = keys[part] - np.repeat(edges[:-1], np.diff(starts))
+    return csr_array((values[part].copy(), cols, starts - starts[0]), shape)
 
 
 def entry_rows(matrix: csr_array) -> Any:
@@ -139,3 +164,17 @@ def entry_rows(matrix: csr_array) -> Any:
 def with_values(matrix: csr_array, values: Floats) -> csr_array:
     """A matrix with other values at the same entries. It shares the indices, so neither may be edited."""
     return csr_array((values, matrix.indices, matrix.indptr), matrix.shape)
+
+
+def marginal(totals: Floats) -> Floats:
+    """The law of the next state from its counts, with the flat smoothing that predicts best."""
+    values, times = np.unique(np.ceil(totals[totals > 0]), return_counts=True)
+    added = _FLAT_PSEUDO_COUNTS[:, None]
+    left_out = (values - 1 + added) / (max(values @ times - 1, 0) + added * len(totals))
+    smoothed = totals + added[np.argmax(np.log(left_out) @ (values * times))]
+    return smoothed / smoothed.sum()
+
+
+def scaled_rows(matrix: csr_array, scale: Floats) -> csr_array:
+    """The matrix with each row multiplied by its scale."""
+    return with_values(matrix, matrix.data * np.repeat(scale, np.diff(matrix.indptr)))

@@ -1,57 +1,72 @@
-"""Singular directions of a matrix of transition counts, and how many of them held-out counts confirm."""
+"""Singular directions of a matrix of transition counts, and how many of them held-out samples confirm."""
+
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array, diags_array
+from scipy.sparse import csr_array
 
 from lowrank_envs.support.checks import Floats, require_memory
 
+from .held_out import Tests
+from .row_blocks import is_dense, map_blocks, row_blocks
+
 MAX_RANK = 64
-"""The largest rank that is chosen from the data."""
-_HELD_SHARE, _MOST_HELD_ENTRIES, _FEWEST_TO_SPLIT = 0.2, 50_000, 50
-_POWER_STEPS = 16
+"""The largest rank of factors that is chosen from the data."""
+_FIRST_WIDTH = 8  # directions; three times as many are found while nearly all are confirmed
+_SPARE_DIRECTIONS = 4  # carried along, so that the last wanted one converges too
+_POWER_ROUNDS = 8  # of four products each: far cheaper than converging on directions that are noise
 _CONFIRMED = 2.5  # standard errors
+_EVENING = 0.5  # of the mean sum, added to each, so that rare states do not take over
 
 
-def hold_out(counts: csr_array) -> tuple[csr_array, csr_array]:
-    """A random split into counts to fit and counts to test on. A handful of samples has to serve as both."""
-    if counts.sum() < _FEWEST_TO_SPLIT:
-        return counts, counts
-    held, share = counts.copy(), min(_HELD_SHARE, _MOST_HELD_ENTRIES / counts.nnz)
-    held.data = np.random.default_rng(0).binomial(counts.data.astype(np.int64), share).astype(np.float64)
-    held.eliminate_zeros()
-    return (counts - held, held) if held.nnz else (counts, counts)
+class Directions(NamedTuple):
+    """Features of the rows and of the columns, the first ``rank`` of which are thought real."""
+
+    rank: int
+    left: Floats
+    right: Floats
 
 
 def scales(counts: csr_array, axis: int) -> Floats:
-    """D^-½, where D holds row or column sums plus half their mean, so that rare states do not take over."""
+    """D^-½, where D holds the row or column sums, made more even."""
     sums = counts.sum(axis=axis)
-    return (sums + 0.5 * sums[sums > 0].mean()) ** -0.5
+    return (sums + _EVENING * (sums[sums > 0].mean() if counts.nnz else 1.0)) ** -0.5
 
 
-def directions(counts: csr_array, width: int) -> tuple[Floats, Floats]:
-    """D_r^-½·U and D_c^-½·V for the leading singular vectors U and V, (S, width), of D_r^-½·C·D_c^-½.
+def directions(counts: csr_array, width: int) -> Directions:
+    """D_r^-½·U and D_c^-½·V, for the ``width`` leading singular vectors U and V of D_r^-½·C·D_c^-½."""
+    require_memory(40 * sum(counts.shape) * (width + 4), f"{width} directions in {counts.shape[1]:,} states")
+    by_row = scales(counts, 1)[:, None]
+    by_col = scales(counts, 0)[:, None]
+    blocks = row_blocks(counts, dense=is_dense(counts))
 
-    A few block power steps are enough, and far cheaper than converging on directions that are noise.
-    """
-    size = counts.shape[0]
-    require_memory(80 * size * (width + 4), f"{width} directions in {size:,} states")
-    by_row, by_col = diags_array(scales(counts, 1)), diags_array(scales(counts, 0))
-    scaled = by_row @ counts @ by_col
-    right = np.random.default_rng(0).standard_normal((size, min(width + 4, size)))
-    for _ in range(_POWER_STEPS // 2):
-        right = np.linalg.qr(scaled.T @ (scaled @ (scaled.T @ (scaled @ right))))[0]
-    left, _, turn = np.linalg.svd(scaled @ right, full_matrices=False)
-    return by_row @ left[:, :width], by_col @ (right @ turn[:width].T)
+    def gram(vectors: Floats) -> Floats:
+        scaled = (by_col * vectors).astype(blocks[0][1].dtype)
+
+        def there_and_back(rows: slice, block: Any) -> Floats:
+            return block.T @ (by_row[rows] ** 2 * (block @ scaled)).astype(block.dtype)
+
+        return by_col * sum(map_blocks(there_and_back, blocks))
+
+    carried = min(width + _SPARE_DIRECTIONS, *counts.shape)
+    right = np.random.default_rng(0).standard_normal((counts.shape[1], carried))
+    for _ in range(_POWER_ROUNDS):
+        right = np.linalg.qr(gram(gram(right)))[0]
+    left, _, turn = np.linalg.svd(by_row * (counts @ (by_col * right)), full_matrices=False)
+    return Directions(width, by_row * left[:, :width], by_col * (right @ turn[:width].T))
 
 
-def confirmed_rank(train: csr_array, held: csr_array) -> tuple[int, Floats, Floats]:
-    """How many directions of ``train`` have ``held`` clearly positive along them; those, and a few more."""
-    most = min(MAX_RANK, train.shape[0])
-    width = min(8, most)
+def confirmed(train: csr_array, tests: Tests | None) -> Directions:
+    """The directions of ``train`` along which the tests are clearly positive, and a few more."""
+    most = min(MAX_RANK, *train.shape)
+    width = min(_FIRST_WIDTH, most)
     while True:
-        left, right = directions(train, width)
-        seen, variance = (left * (held @ right)).sum(axis=0), (left**2 * (held @ right**2)).sum(axis=0)
-        rank = 1 if held is train else max(1, int((seen > _CONFIRMED * np.sqrt(variance)).sum()))
+        found = directions(train, width)
+        if tests is None:
+            return found._replace(rank=1)
+        along = found.left[tests.rows] * found.right[tests.cols]
+        clear = tests.weights @ along > _CONFIRMED * np.sqrt(tests.weights @ along**2)
+        rank = max(1, int(clear.sum()))
         if rank < width - 1 or width == most:
-            return rank, left, right
+            return found._replace(rank=rank)
         width = min(3 * width, most)

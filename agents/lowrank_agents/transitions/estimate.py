@@ -9,11 +9,12 @@ from scipy.sparse import csr_array, diags_array, issparse
 from scipy.sparse.linalg import LinearOperator, aslinearoperator
 
 from lowrank_envs.support import checks, factors
-from lowrank_envs.support.checks import Floats
-from lowrank_envs.support.labels import Labels, lookup
+from lowrank_envs.support.checks import Bools, Floats, Ints
+from lowrank_envs.support.labels import MISSING, Labels, lookup
 
 from ..spectral.svd import Decomposed, product_svd, truncated_svd
 from . import long_run
+from .counts import as_sparse
 from .directions import scales
 
 
@@ -25,12 +26,15 @@ class TransitionEstimate(Decomposed):
         rank: of the low-rank part; 0 for plain counts.
         strength: what the low-rank part is worth in each row, in samples. It is infinite where the data show
             nothing else, and near zero where each row is best read from its own counts.
-        splits: the number τ of subsets whose estimates were averaged.
         sparse: a CSR matrix or None; a dense array for the paper's clipped estimator.
-        counts: the transitions seen, as a CSR matrix.
+        row_factors: (S, r).
+        col_factors: (r, S).
+        splits: the number τ of subsets whose estimates were averaged.
+        lag: the number of steps that one transition spans.
         labels: the label of each state, if states were given as labels.
-        left, singular_values, right: the leading singular triplets of ``frequencies()``, as (S, r), (r,) and
-            (S, r). Their rows are features of each state: ``left`` as an origin, ``right`` as a destination.
+        left: the leading left singular vectors of ``frequencies()``, (S, r): features of each origin.
+        singular_values: their singular values, (r,).
+        right: the right ones, (S, r): features of each destination.
     """
 
     rank: int
@@ -40,29 +44,36 @@ class TransitionEstimate(Decomposed):
     col_factors: Floats = field(repr=False)
     tally: Any = field(repr=False)  # the counts, sparse or dense
     splits: int = 1
+    lag: int = 1
     labels: Labels = field(default=None, repr=False)
     frequency_factors: tuple[Floats, Floats] | None = field(default=None, repr=False)  # the paper's M̂
+    end_states: Ints = field(default_factory=lambda: np.empty(0, np.int64), repr=False)
+    borrowed: Floats | float = field(default=0.0, repr=False)  # others' samples behind each row's factors
 
     @property
     def n_states(self) -> int:
+        """The number S of states."""
         return len(self.row_factors)
 
     @cached_property
     def counts(self) -> csr_array:
-        return csr_array(self.tally)
+        """The transitions seen, as a CSR matrix."""
+        return as_sparse(self.tally)
 
     @cached_property
     def visits(self) -> Floats:
         """The number of transitions seen from each state."""
         return self.tally.sum(axis=1)
 
-    def _decompose(self) -> tuple[Floats, Floats, Floats]:
-        if self.frequency_factors is not None:
-            return product_svd(*self.frequency_factors, self.rank)
-        shares = self.visits / self.visits.sum()
-        if self.sparse is None or not self.rank:
-            return product_svd(self.row_factors * shares[:, None], self.col_factors.T, self.rank)
-        return truncated_svd(aslinearoperator(diags_array(shares)) @ self.operator, self.rank)
+    @property
+    def ends(self) -> tuple[Any, ...]:
+        """The states in which journeys always end, as labels if there are any. They stay put."""
+        return tuple(self._name(state) for state in self.end_states.tolist())
+
+    @property
+    def is_end(self) -> Bools:
+        """Whether each state is one of the ``ends``."""
+        return np.isin(np.arange(self.n_states), self.end_states)
 
     @cached_property
     def operator(self) -> LinearOperator:
@@ -71,22 +82,55 @@ class TransitionEstimate(Decomposed):
         return low_rank if self.sparse is None else low_rank + aslinearoperator(self.sparse)
 
     def predict(self, states: Any, next_states: Any) -> Floats:
-        """The probability of each transition, given by position or by label."""
+        """The probability of each transition.
+
+        A label that the data never had gets a wide estimate. As an origin, it has the law of the next state
+        over all origins; as a destination, the chance that the next state is a new one, by Good and Turing.
+
+        Args:
+            states: where each starts, by position or by label.
+            next_states: where each ends. The two are broadcast together.
+
+        Returns:
+            The probabilities, in that shape.
+        """
         rows, cols = np.broadcast_arrays(
-            lookup(states, self.labels, self.n_states, "states"),
-            lookup(next_states, self.labels, self.n_states, "next_states"),
+            lookup(states, self.labels, self.n_states, "states", unknown=True),
+            lookup(next_states, self.labels, self.n_states, "next_states", unknown=True),
         )
-        values = factors.entries(self.row_factors, self.col_factors.T, rows.ravel(), cols.ravel())
+        shape = rows.shape
+        rows = rows.flatten()
+        cols = cols.flatten()
+        values = factors.entries(self.row_factors, self.col_factors.T, rows, cols)
         if self.sparse is not None and rows.size:
-            values += self.sparse[rows.flatten(), cols.flatten()]
-        return values.reshape(rows.shape)[()]
+            values += self.sparse[rows, cols]
+        if (new := rows == MISSING).any():
+            values[new] = (self.operator.T @ self._shares)[cols[new]]
+        if (new := cols == MISSING).any():
+            arrivals = self.tally.sum(axis=0)
+            novelty = (np.count_nonzero(arrivals == 1) + 0.5) / (arrivals.sum() + 1)
+            values[new] = novelty * ~np.isin(rows[new], self.end_states)
+        return values.reshape(shape)[()]
 
     def log_loss(self, states: Any, next_states: Any) -> float:
-        """The mean of −log P̂ over these transitions, in nats; infinite if one is thought impossible."""
+        """Score the estimate on transitions.
+
+        Args:
+            states: where each starts, by position or by label.
+            next_states: where each ends.
+
+        Returns:
+            The mean of −log P̂, in nats; infinite if one of them is thought impossible.
+        """
         with np.errstate(divide="ignore"):
             return float(-np.log(self.predict(states, next_states)).mean())
 
     def to_dense(self) -> Floats:
+        """Build the whole matrix.
+
+        Returns:
+            P̂, (S, S).
+        """
         size = self.n_states
         checks.require_memory(8 * size * size, f"a dense matrix of {size:,} states")
         dense = self.row_factors @ self.col_factors
@@ -98,29 +142,91 @@ class TransitionEstimate(Decomposed):
         return dense
 
     def frequencies(self) -> Floats:
-        """The estimated law M̂ of (state, next state), dense. The paper's is taken before clipping."""
+        """Build the estimated law of the pair (state, next state).
+
+        Returns:
+            M̂, (S, S). The paper's is taken before clipping.
+        """
         if self.frequency_factors is not None:
             return self.frequency_factors[0] @ self.frequency_factors[1].T
         dense = self.to_dense()
-        dense *= self.visits[:, None] / self.visits.sum()
+        dense *= self._shares[:, None]
         return dense
 
     def spectrum(self, count: int = 20) -> Floats:
-        """The leading singular values of the counts, scaled by row and column sums: signal, then noise."""
+        """The leading singular values of the counts, scaled by row and column sums: signal, then noise.
+
+        Args:
+            count: how many, at most.
+
+        Returns:
+            The values over the first, in falling order.
+        """
         scaled = diags_array(scales(self.counts, 1)) @ self.counts @ diags_array(scales(self.counts, 0))
         values = truncated_svd(scaled, min(checks.whole(count, "count", 1), self.n_states))[1]
         return values / values[0]
 
     def stationary(self) -> Floats:
-        """The stationary law ν. A ValueError says so if the data show several closed classes of states."""
-        long_run.closed_class(self.counts, self.operator)
-        return long_run.stationary(self.operator, self.visits / self.visits.sum())
+        """The law that the chain settles in.
+
+        Returns:
+            ν, (S,), with ν·P̂ = ν.
+
+        Raises:
+            ValueError: if the data show several ends, or several closed classes of states.
+        """
+        self._closed_class()
+        return long_run.stationary(self.operator, self._shares)
 
     def mixing_time(self, epsilon: float = 0.25) -> int:
-        """The fewest steps that bring every start within ``epsilon`` of ν in total variation.
+        """The fewest transitions that bring every start close to ν. Past 1,000 states, a lower bound.
 
-        A ValueError says so if the chain never mixes. Past 1,000 states, only extreme starts are followed.
+        Args:
+            epsilon: how close, in total variation.
+
+        Returns:
+            The number of transitions, each of ``lag`` steps.
+
+        Raises:
+            ValueError: if the chain never mixes.
         """
         epsilon = checks.number(epsilon, "epsilon", 0, 1, strict=True)
-        long_run.require_aperiodic(self.counts, long_run.closed_class(self.counts, self.operator))
+        long_run.require_aperiodic(self.counts, self._closed_class())
         return long_run.mixing_time(self.operator, self.stationary(), epsilon)
+
+    def timescales(self, k: int | None = None) -> Floats:
+        """The implied timescales −lag / ln|λᵢ| of the eigenvalues λ₂, λ₃, … of P̂: how slow each process is.
+
+        States that the data never leave, unless they are ends, take no part.
+
+        Args:
+            k: how many, at most; by default one less than the rank, or ten for plain counts.
+
+        Returns:
+            The slowest first, in steps of the trajectory. One is infinite if its process never decays.
+        """
+        if k is None:
+            k = max(self.rank - 1, 1) if self.rank else long_run.USUAL_TIMESCALES
+        kept = np.flatnonzero((self.visits > 0) | self.is_end)
+        sparse = None if self.sparse is None else self.sparse[kept][:, kept]
+        count = min(checks.whole(k, "k", 1) + 1, len(kept))
+        moduli = long_run.leading_moduli(sparse, self.row_factors[kept], self.col_factors[:, kept], count)
+        with np.errstate(divide="ignore"):
+            return self.lag / np.abs(np.log(moduli[1:]))
+
+    @property
+    def _shares(self) -> Floats:
+        return self.visits / self.visits.sum()
+
+    def _name(self, state: int) -> Any:
+        return state if self.labels is None else self.labels[state]
+
+    def _closed_class(self) -> Bools:
+        return long_run.closed_class(self.counts, self.operator, self.is_end, self._name)
+
+    def _decompose(self) -> tuple[Floats, Floats, Floats]:
+        if self.frequency_factors is not None:
+            return product_svd(*self.frequency_factors, self.rank)
+        if self.sparse is None or not self.rank:
+            return product_svd(self.row_factors * self._shares[:, None], self.col_factors.T, self.rank)
+        return truncated_svd(aslinearoperator(diags_array(self._shares)) @ self.operator, self.rank)

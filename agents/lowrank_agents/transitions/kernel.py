@@ -1,15 +1,25 @@
 """One estimate of the transitions of all actions."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from lowrank_envs.support.checks import Floats
 
+from . import refined, sharing
+from .blocks.model import Episodes, find_blocks
 from .counts import TransitionCounts
 from .estimate import TransitionEstimate
-from .estimators import from_counts
+from .fitting import from_counts
+from .latent import Latent
+from .refined import Model, Parts
+from .row_blocks import fitting
+from .sharing import Choice, action_rows
+from .shrinkage import Shrinkage
+
+_SEARCH_GROWTH = 1.6  # of the samples between full searches, which then cost under three times the last one
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +31,8 @@ class KernelEstimate:
         shared: what the actions have in common: ``"nothing"``, ``"laws"``, ``"rows"`` or ``"both"``.
         worth: (S, A), the samples that each row is worth given the model; at least its own.
         memberships: (S, K), each state's weights on the latent states; None unless they serve all actions.
+            With ``"both"`` they are the chances of its block, and zero for a state never seen.
+        between: with ``"both"``, the counts (A, K, K) of the moves between blocks.
         warm_start: plain values and arrays that make the next ``estimate_kernel`` cheap.
     """
 
@@ -28,6 +40,7 @@ class KernelEstimate:
     shared: str
     worth: Floats = field(repr=False)
     memberships: Floats | None = field(default=None, repr=False)
+    between: Floats | None = field(default=None, repr=False)
     warm_start: dict[str, Any] | None = field(default=None, repr=False)
 
 
@@ -36,7 +49,129 @@ def estimate_kernel(
     rank: int | None = None,
     method: str = "refined",
     warm_start: dict[str, Any] | None = None,
+    *,
+    starts: Floats | None = None,
+    endings: Floats | None = None,
 ) -> KernelEstimate:
-    """The kernel of an MDP from its counted transitions and checked settings."""
-    estimates = tuple(from_counts(counts.matrix(action), rank, method) for action in range(counts.n_actions))
-    return KernelEstimate(estimates, "nothing", np.transpose([each.visits for each in estimates]))
+    """Estimate the kernel of an MDP, for planning. The result depends on the arguments alone.
+
+    By default the data say what the actions share. Where no model predicts held-out values better than each
+    row's own frequencies do, the estimate is those frequencies.
+
+    Args:
+        counts: the transitions after which the episode went on.
+        rank: of each action's kernel, checked; by default, chosen from the data.
+        method: ``"refined"``, or ``"spectral"`` or ``"counts"`` for each action alone.
+        warm_start: that of an estimate from some of these samples. Its choices stand until they have grown
+            by 60%, and only its factors or blocks are brought up to date.
+        starts: (S,), how often episodes started in each state: evidence of which states are alike.
+        endings: (S, A), how often they ended after each state and action, likewise.
+
+    Returns:
+        The estimate.
+    """
+    stacked = counts.matrix()
+    n_samples = float(stacked.data.sum())
+    if method != "refined" or not n_samples:
+        return _alone(stacked, rank, method)
+    episodes = Episodes(
+        np.zeros(counts.n_states) if starts is None else starts,
+        np.zeros((counts.n_states, counts.n_actions)) if endings is None else endings,
+    )
+    with fitting():
+        if warm_start is not None and n_samples < _SEARCH_GROWTH * warm_start["searched_at"]:
+            searched_at = warm_start["searched_at"]
+            choice = _read_choice(warm_start)
+            effort = refined.BRIEF_EFFORT
+        else:
+            searched_at = n_samples
+            choice = sharing.choose(stacked, rank, episodes)
+            effort = 1.0
+        if choice.labels is not None:
+            estimate, choice = _from_blocks(stacked, choice, rank, episodes)
+        elif choice.models:
+            estimate, choice = _from_factors(stacked, choice, effort)
+        else:
+            estimate = _alone(stacked, None, "counts")
+    return replace(estimate, warm_start=_plain(choice, searched_at))
+
+
+def _alone(counts: csr_array, rank: int | None, method: str) -> KernelEstimate:
+    estimates = tuple(from_counts(counts[rows], rank, method) for rows in action_rows(counts))
+    return KernelEstimate(estimates, "nothing", np.transpose([estimate.visits for estimate in estimates]))
+
+
+def _from_blocks(
+    counts: csr_array, choice: Choice, rank: int | None, episodes: Episodes
+) -> tuple[KernelEstimate, Choice]:
+    blocks = find_blocks(counts, episodes, rank, choice.labels)
+    if blocks is None:
+        return _alone(counts, None, "counts"), Choice()
+    parts = sharing.parts_of_blocks(counts, blocks, choice.shrinkage)
+    borrowed = np.maximum(blocks.worth() - counts.sum(axis=1), 0).reshape(len(parts), -1)
+    estimates = _estimates(counts, parts, [choice.shrinkage] * len(parts), borrowed)
+    estimate = KernelEstimate(
+        estimates, "both", _worth(estimates, borrowed), blocks.memberships, blocks.between
+    )
+    return estimate, choice._replace(labels=blocks.labels)
+
+
+def _from_factors(counts: csr_array, choice: Choice, effort: float) -> tuple[KernelEstimate, Choice]:
+    actions = action_rows(counts)
+    visits = counts.sum(axis=1).reshape(len(actions), -1)
+    if len(choice.models) == 1:
+        models = (refined.refit(counts, choice.models[0], effort),)
+    else:
+        pairs = zip(actions, choice.models, strict=True)
+        models = tuple(refined.refit(counts[rows], model, effort) for rows, model in pairs)
+    of_actions = models * (len(actions) // len(models))
+    borrowed = visits.sum(axis=0) - visits if choice.shared == "rows" else np.zeros(visits.shape)
+    parts = sharing.parts_of_factors(counts, models)
+    estimates = _estimates(counts, parts, [model.shrinkage for model in of_actions], borrowed)
+    # The prior on a row's factors is worth Σα; no row can borrow more than its action's samples.
+    pseudo_counts = np.array([[model.latent.alpha.sum()] for model in of_actions])
+    most = visits.sum(axis=1, keepdims=True) - visits
+    worth = _worth(estimates, np.minimum(borrowed + pseudo_counts, most))
+    memberships = models[0].latent.rows if choice.shared == "rows" else None
+    return KernelEstimate(estimates, choice.shared, worth, memberships), choice._replace(models=models)
+
+
+def _estimates(
+    counts: csr_array, parts: list[Parts], shrinkages: list[Shrinkage], borrowed: Floats
+) -> tuple[TransitionEstimate, ...]:
+    estimates: list[TransitionEstimate] = []
+    for rows, part, shrunk, others in zip(action_rows(counts), parts, shrinkages, borrowed, strict=True):
+        same = estimates and part.cols is parts[0].cols
+        laws = estimates[0].col_factors if same else np.ascontiguousarray(part.cols.T)
+        estimates.append(
+            TransitionEstimate(
+                len(laws), shrunk.strength, part.sparse, part.rows, laws, counts[rows], borrowed=others
+            )
+        )
+    return tuple(estimates)
+
+
+def _worth(estimates: tuple[TransitionEstimate, ...], of_prior: Floats) -> Floats:
+    """Each row's own samples, and those behind its prior as far as the row can be expected to follow it."""
+    visits = np.array([estimate.visits for estimate in estimates])
+    strengths = np.array([[estimate.strength] for estimate in estimates])
+    return (visits + of_prior / (1 + of_prior / strengths)).T
+
+
+def _plain(choice: Choice, searched_at: float) -> dict[str, Any]:
+    return {
+        "searched_at": searched_at,
+        "shared": choice.shared,
+        "models": [
+            (tuple(model.latent), tuple(model.shrinkage), model.signed_rank) for model in choice.models
+        ],
+        "labels": choice.labels,
+        "shrinkage": tuple(choice.shrinkage),
+    }
+
+
+def _read_choice(plain: dict[str, Any]) -> Choice:
+    models = tuple(
+        Model(Latent(*latent), Shrinkage(*shrunk), signed) for latent, shrunk, signed in plain["models"]
+    )
+    return Choice(plain["shared"], models, plain["labels"], Shrinkage(*plain["shrinkage"]))

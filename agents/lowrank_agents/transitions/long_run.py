@@ -1,61 +1,88 @@
-"""The long run of an estimated chain: its stationary law and its mixing time, where the data support one.
+"""The long run of an estimated chain: its stationary law, mixing time and slow processes.
 
-Smoothing connects all states, so every estimate has both. Whether they mean anything is read from the graph
-of the transitions seen.
+Smoothing connects all states, so every estimate has a law and a mixing time. Whether they mean anything is
+read from the graph of the transitions seen.
 """
 
+import contextlib
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
-from scipy.sparse import csgraph, csr_array
-from scipy.sparse.linalg import LinearOperator, lgmres
+from scipy.sparse import csgraph, csr_array, diags_array
+from scipy.sparse.linalg import ArpackNoConvergence, LinearOperator, eigs, lgmres
 
-from lowrank_envs.support.checks import Bools, Floats
+from lowrank_envs.support.checks import Bools, Floats, require_memory
 
-from .latent import entry_rows
+from .counts import entry_rows
 
-_LARGEST_DENSE = 1000
-_SURE_SAMPLES, _SURE_LEAK = 50, 0.1
-_PROBES, _MOST_STEPS = 32, 20_000
+USUAL_TIMESCALES = 10
+"""As many as a plot of implied timescales usually shows."""
+_LARGEST_DENSE = 1000  # states: a dense solve or product takes well under a second
+# A closed class is believed if it has so many samples, or if the estimate leaves it at most so often.
+_SURE_SAMPLES = 50
+_SURE_LEAK = 0.1
+_PROBES = 32  # classes or starts that are looked at
+_PROBE_STEPS = 3  # after which little but the slow part of a random function is left
+_MOST_STEPS = 20_000  # products with the kernel, before a chain is given up as too slow
+_KRYLOV_WIDTH = 30  # the products in one cycle of a Krylov method
+_MOST_DOUBLINGS = 36  # past 2³⁶ steps, rounding alone would mix the chain
+_ROUNDING = 1e-12  # an eigenvalue this close to 1 in modulus is on the unit circle
 
 
-def closed_class(counts: csr_array, kernel: LinearOperator) -> Bools:
+def closed_class(
+    counts: csr_array, kernel: LinearOperator, is_end: Bools, name: Callable[[int], Any]
+) -> Bools:
     """The one class of states that is never left, or no state; several such classes are refused.
 
-    Thin data close classes by chance. One counts if it has many samples, or the estimate hardly leaves it.
+    Thin data close classes by chance. One counts if it is an end, has many samples, or is hardly ever left by
+    the estimate.
     """
-    rows, cols, visits = entry_rows(counts), counts.indices, counts.sum(axis=1)
-    n_classes, classes = csgraph.connected_components(counts, connection="strong")
+    graph = _graph(counts + diags_array(float(_SURE_SAMPLES) * is_end))
+    rows = entry_rows(graph)
+    cols = graph.indices
+    visits = graph.sum(axis=1)
+    n_classes, classes = csgraph.connected_components(graph, connection="strong")
     inside = classes[rows] == classes[cols]
     cyclic = np.unique(rows[inside])
     if not len(cyclic):
         return np.zeros(len(classes), bool)
     # A move to a dead end, such as the last state of a trajectory, is no way out.
-    alive = np.isfinite(csgraph.dijkstra(counts.T, indices=cyclic, unweighted=True, min_only=True))
+    alive = np.isfinite(csgraph.dijkstra(_graph(graph.T), indices=cyclic, unweighted=True, min_only=True))
     closed = np.setdiff1d(classes[cyclic], classes[rows[~inside & alive[cols]]])
     samples = np.bincount(classes, visits, n_classes)
 
     def is_sure(group: int) -> bool:
         members = classes == group
-        return samples[group] >= _SURE_SAMPLES or (
-            visits[members] @ (kernel @ (1.0 - members))[members] < _SURE_LEAK * samples[group]
-        )
+        leaving = visits[members] @ (kernel @ (1.0 - members))[members]
+        return samples[group] >= _SURE_SAMPLES or leaving < _SURE_LEAK * samples[group]
 
     sure = [group for group in closed[np.argsort(-samples[closed])[:_PROBES]] if is_sure(group)]
     if len(sure) > 1:
-        first, second = (np.argmax(classes == group) for group in sure[:2])
+        first, second = (name(int(np.argmax(classes == group))) for group in sure[:2])
         raise ValueError(
-            f"the chain has no single stationary law and never mixes: states {first} and {second} "
+            f"the chain has no single stationary law and never mixes: states {first!r} and {second!r} "
             "are in separate classes, neither of which was ever left"
         )
     return np.isin(classes, sure)
 
 
 def require_aperiodic(counts: csr_array, members: Bools) -> None:
+    """Refuse a class in which the lengths of all cycles have a common factor."""
     if members.any():
-        graph = counts[members][:, members]
+        graph = _graph(counts[members][:, members])
         levels = csgraph.dijkstra(graph, indices=0, unweighted=True).astype(np.int64)
         period = np.gcd.reduce(levels[entry_rows(graph)] + 1 - levels[graph.indices])
         if period > 1:
             raise ValueError(f"the chain never mixes: it is periodic, with period {period}")
+
+
+def _graph(matrix: Any) -> csr_array:
+    """The matrix with 32-bit indices: before SciPy 1.15, the graph routines fail or hang on any other."""
+    matrix = csr_array(matrix)
+    return csr_array(
+        (matrix.data, matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)), matrix.shape
+    )
 
 
 def stationary(kernel: LinearOperator, guess: Floats) -> Floats:
@@ -66,7 +93,8 @@ def stationary(kernel: LinearOperator, guess: Floats) -> Floats:
         law = guess + np.linalg.lstsq(system, guess - system @ guess, rcond=1e-14)[0]
     else:
         operator = LinearOperator(kernel.shape, lambda x: x - kernel.T @ x + guess * x.sum(), dtype=float)
-        law, failed = lgmres(operator, guess, x0=guess, rtol=1e-10, atol=0, maxiter=_MOST_STEPS // 30)
+        cycles = _MOST_STEPS // _KRYLOV_WIDTH
+        law, failed = lgmres(operator, guess, x0=guess, rtol=1e-10, atol=0, maxiter=cycles)
         if failed:
             raise ValueError("the stationary law was not found: the chain mixes too slowly")
     law = np.maximum(law, 0)
@@ -80,24 +108,59 @@ def mixing_time(kernel: LinearOperator, law: Floats, epsilon: float) -> int:
     def mixed(laws: Floats) -> bool:
         return np.abs(laws - law).sum(axis=1).max() <= 2 * epsilon
 
-    if size <= _LARGEST_DENSE:  # square until mixed, then bisect
-        powers = [kernel @ np.eye(size)]
-        while not mixed(powers[-1]):
-            if len(powers) > 36:
-                raise ValueError("the chain never mixes: it is periodic, or has classes that are never left")
-            powers.append(powers[-1] @ powers[-1])
-        steps, reached = 0, np.eye(size)
-        for doubling in reversed(range(len(powers) - 1)):
-            if not mixed(further := reached @ powers[doubling]):
-                steps, reached = steps + 2**doubling, further
-        return steps + 1
+    if size <= _LARGEST_DENSE:
+        return _by_doubling(kernel @ np.eye(size), mixed)
     # The slowest starts are those at which random functions of the state are furthest from settling.
     probes = np.random.default_rng(0).standard_normal((size, _PROBES))
-    for _ in range(3):
+    for _ in range(_PROBE_STEPS):
         probes = kernel @ probes
     laws = np.zeros((_PROBES, size))
     laws[np.arange(_PROBES), np.abs(probes - law @ probes).argmax(axis=0)] = 1
     for steps in range(1, _MOST_STEPS + 1):
-        if mixed(laws := (kernel.T @ laws.T).T):
+        laws = (kernel.T @ laws.T).T
+        if mixed(laws):
             return steps
     raise ValueError(f"the chain has not mixed after {_MOST_STEPS:,} steps")
+
+
+def _by_doubling(kernel: Floats, mixed: Callable[[Floats], bool]) -> int:
+    """Square the kernel until it is mixed, then bisect."""
+    powers = [kernel]
+    while not mixed(powers[-1]):
+        if len(powers) > _MOST_DOUBLINGS:
+            raise ValueError("the chain never mixes: it is periodic, or has classes that are never left")
+        powers.append(powers[-1] @ powers[-1])
+    steps = 0
+    reached = np.eye(len(kernel))
+    for doubling in reversed(range(len(powers) - 1)):
+        further = reached @ powers[doubling]
+        if not mixed(further):
+            steps += 2**doubling
+            reached = further
+    return steps + 1
+
+
+def leading_moduli(sparse: Any, left: Floats, right: Floats, count: int) -> Floats:
+    """The largest moduli of the eigenvalues of ``sparse + left @ right``, its rows scaled to sum to 1."""
+    size = len(left)
+    sums = left @ right.sum(axis=1) + (0 if sparse is None else sparse.sum(axis=1))
+    scale = 1 / np.where(sums > 0, sums, 1)
+    values = None
+    if sparse is None:  # the others are zero
+        values = np.append(np.linalg.eigvals(right @ (left * scale[:, None])), np.zeros(count))
+    elif size > _LARGEST_DENSE and 4 * count < size:
+        kernel = LinearOperator(
+            (size, size), lambda x: scale * (sparse @ x + left @ (right @ x)), dtype=float
+        )
+        start = np.random.default_rng(0).standard_normal(size)
+        width = min(size, 2 * (count + _KRYLOV_WIDTH))
+        with contextlib.suppress(ArpackNoConvergence):
+            cycles = _MOST_STEPS // _KRYLOV_WIDTH
+            values = eigs(
+                kernel, count, v0=start, ncv=width, maxiter=cycles, tol=_ROUNDING, return_eigenvectors=False
+            )
+    if values is None:
+        require_memory(24 * size * size, f"the eigenvalues of a dense matrix of {size:,} states")
+        values = np.linalg.eigvals(scale[:, None] * (left @ right + sparse))
+    moduli = np.sort(np.abs(values))[::-1][:count]
+    return np.where(moduli > 1 - _ROUNDING, 1.0, moduli)

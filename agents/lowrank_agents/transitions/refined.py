@@ -1,91 +1,188 @@
-"""The refined transition estimator: a spectral start, stochastic factors, then each row's own counts.
+"""The refined estimator: a spectral start, stochastic factors, then each row's own counts.
 
-Held-out counts choose the rank, and how far the low-rank model is trusted.
+Held-out samples choose the rank, and how far the low-rank model is trusted. The counts are those of one
+action, or of several stacked, which then share either the next-state laws or the row factors.
 """
 
 from collections.abc import Callable
-from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import csr_array, diags_array
+from scipy.sparse import csr_array
 
-from lowrank_envs.support import factors
-from lowrank_envs.support.checks import Floats
+from lowrank_envs.support.checks import Floats, Ints
 
-from . import latent, shrinkage
-from .directions import confirmed_rank, directions, hold_out, scales
+from . import dense_em, latent, shrinkage, signed, sparse_em
+from .counts import entry_rows, scaled_rows
+from .directions import confirmed, directions
+from .held_out import Split
 from .latent import Latent
+from .row_blocks import LARGE
 from .shrinkage import Shrinkage
 
 _FIRST_RANK = 12  # the search starts at or below it, since the cost of a fit grows with the rank
-_PLENTY = 200_000
-_SCAN_PER_ENTRY = 100  # signed factors need a scan of all S² entries, and only pay with plentiful data
-_FLOOR = 0.01  # of the marginal: the least probability that signed factors give
+_RANK_STEP = 5  # neighbouring ranks differ by one part in so many
+_COARSE_RANK_STEP = 3  # and so on the way up to a large guess
+_ALIKE_RANKS = 3  # guesses that differ by no more than this may be noise about one rank
+BRIEF_EFFORT = 0.3
+"""The share of a fit's sweeps that is enough to bring factors up to date with a few more samples."""
 
 
-class Refined(NamedTuple):
-    """P = sparse + rows @ cols.T, and the worth k of the low-rank prior in samples."""
+class Model(NamedTuple):
+    """Factors, and the choices that held-out samples made."""
 
-    sparse: Any
-    rows: Floats
-    cols: Floats
-    strength: float
-
-
-class _Fit(NamedTuple):
-    prior: Latent
+    latent: Latent
     shrinkage: Shrinkage
+    signed_rank: int = 0  # of the signed factors that replace the stochastic ones, if any do
+
+
+class Tested(NamedTuple):
+    """A model fitted without the tests, and its log loss on each of them and in all."""
+
+    model: Model
+    losses: Floats
     loss: float
 
 
-def refine(counts: csr_array, rank: int | None) -> Refined:
-    """The estimate from a square matrix of counts, not all zero."""
-    train, held = hold_out(counts)
-    guess, left, right = confirmed_rank(train, held) if rank is None else (rank, *directions(train, rank))
+class Parts(NamedTuple):
+    """P = ``sparse + rows @ cols.T``. With shared row factors, ``cols`` holds each action's laws in turn."""
 
-    @cache
-    def fit(size: int) -> _Fit:
-        """Where rows turn out to repeat themselves, the prior is fitted again without the repeats."""
-        prior = latent.fit(train, latent.start(train, left[:, :size]))
-        first = _Fit(prior, *shrinkage.choose(counts, held, prior.at(held)))
-        if first.shrinkage.strength == np.inf:
-            return first
-        prior = _refit(train, first)
-        return _Fit(prior, *shrinkage.choose(counts, held, prior.at(held)))
-
-    # With much data the held-out test of directions is sharp, and other ranks are slow to try.
-    settled = counts.nnz > _PLENTY and guess <= _FIRST_RANK and fit(guess).shrinkage.strength == np.inf
-    searched = rank is None and held is not train and not settled
-    best = fit(_search(lambda size: fit(size).loss + size, guess, left.shape[1]) if searched else guess)
-    if held is not train and guess > 2 and counts.shape[0] ** 2 <= _SCAN_PER_ENTRY * counts.nnz:
-        rows, cols, floor = _project(train, right[:, :guess])
-        at_held = np.maximum(
-            factors.entries(rows, cols, latent.entry_rows(held), held.indices), floor[held.indices]
-        )
-        patch, scale = _clip(rows, cols, floor)
-        shrunk, loss = shrinkage.choose(counts, held, at_held * scale[latent.entry_rows(held)])
-        if loss + guess < best.loss:
-            rows, cols, floor = _project(counts, directions(counts, guess)[1])
-            patch, scale = _clip(rows, cols, floor)
-            own, weights = shrunk.split(counts)
-            patch = diags_array(weights * scale) @ patch
-            whole = csr_array(patch if own is None else own + patch)
-            return Refined(whole, rows * (weights * scale)[:, None], cols, shrunk.strength)
-    prior = _refit(counts, best)
-    own, weights = best.shrinkage.split(counts)
-    return Refined(own, prior.rows * weights[:, None], prior.cols, best.shrinkage.strength)
+    sparse: csr_array | None
+    rows: Floats
+    cols: Floats
 
 
-def _search(loss: Callable[[int], float], guess: int, most: int) -> int:
-    """A rank of locally least loss, on a geometric ladder through the guess."""
-    ladder = [guess]
-    while ladder[0] > 1:
-        ladder.insert(0, ladder[0] - max(1, ladder[0] // 3 if ladder[0] > _FIRST_RANK else ladder[0] // 5))
-    while ladder[-1] < most:
-        ladder.append(min(most, ladder[-1] + 1 + ladder[-1] // 5))
-    first = place = max(i for i, size in enumerate(ladder) if size <= min(guess, _FIRST_RANK))
+class Search:
+    """Fits of one matrix of counts at the ranks that are worth trying.
+
+    Args:
+        split: the counts to fit and the samples to test on.
+        rank: the one rank to fit, or None.
+        n_groups: the number of stacked actions that share their row factors; 1 shares the laws instead.
+    """
+
+    def __init__(self, split: Split, rank: int | None, n_groups: int = 1) -> None:
+        self._split = split
+        self._n_groups = n_groups
+        self._free = rank is None and split.apart
+        self._train = _side_by_side(split.train, n_groups)
+        rows, cols = _places(split.tests.rows, split.tests.cols, split.counts.shape[1], n_groups)
+        self._tests = split.tests._replace(rows=rows, cols=cols)
+        if rank is None:
+            self._directions = confirmed(self._train, self._tests if split.apart else None)
+        else:
+            self._directions = directions(self._train, rank)
+        self._fits: dict[int, Tested] = {}
+
+    @property
+    def guess(self) -> int:
+        """The number of singular directions that the tests confirm."""
+        return self._directions.rank
+
+    @property
+    def settled(self) -> bool:
+        """Whether other ranks need no trial: with much data the guess is sharp, and fits are slow."""
+        sharp = self._train.nnz > LARGE and self.guess <= _FIRST_RANK and self.first().model.shrinkage.exact
+        return sharp or not self._free
+
+    def first(self) -> Tested:
+        """The fit at which the search starts."""
+        if not self._free:
+            return self.fit(self.guess)
+        return self.fit(max(rank for rank in self.ladder() if rank <= min(self.guess, _FIRST_RANK)))
+
+    def ladder(self) -> list[int]:
+        """Ranks in geometric steps through the guess."""
+        ladder = [self.guess]
+        while ladder[0] > 1:
+            step = _COARSE_RANK_STEP if ladder[0] > _FIRST_RANK else _RANK_STEP
+            ladder.insert(0, ladder[0] - max(1, ladder[0] // step))
+        most = self._directions.left.shape[1]
+        while ladder[-1] < most:
+            ladder.append(min(most, ladder[-1] + 1 + ladder[-1] // _RANK_STEP))
+        return ladder
+
+    def fit(self, rank: int) -> Tested:
+        """The fit at this rank. Where rows turn out to repeat themselves, it is redone without repeats."""
+        rank = min(rank, self._directions.left.shape[1])
+        if rank not in self._fits:
+            first = latent.start(self._train, self._directions.left[:, :rank], self._n_groups)
+            prior = _improved(self._train, first, 1.0)
+            tested = self._test(prior, prior)
+            if not tested.model.shrinkage.exact:
+                prior = refit(self._split.train, tested.model).latent
+                tested = self._test(prior, prior)
+            self._fits[rank] = tested
+        return self._fits[rank]
+
+    def or_signed(self, stochastic: Tested) -> Tested:
+        """That fit, or signed factors if they predict better."""
+        if not (self._split.apart and self._n_groups == 1 and signed.suits(self._train, self.guess)):
+            return stochastic
+        prior = signed.fit(self._train, self._directions.right[:, : self.guess])
+        tested = self._test(prior, stochastic.model.latent, self.guess)
+        return tested if tested.loss + self.guess < stochastic.loss else stochastic
+
+    def _test(self, prior: Latent | signed.Signed, factors: Latent, signed_rank: int = 0) -> Tested:
+        shrunk, losses = shrinkage.choose(self._split, prior.at(self._tests.rows, self._tests.cols))
+        return Tested(Model(factors, shrunk, signed_rank), losses, self._tests.weights @ losses)
+
+
+def best_fits(searches: list[Search]) -> list[Tested]:
+    """Each search's fit of locally least loss, at a price of one nat for each component.
+
+    Searches whose guesses agree take one rank, since all their tests together tell it more surely.
+    """
+    guesses = [search.guess for search in searches]
+    if len(searches) > 1 and max(guesses) > min(min(guesses) + _ALIKE_RANKS, _FIRST_RANK):
+        return [best_fits([search])[0] for search in searches]
+    if all(search.settled for search in searches):
+        return [search.or_signed(search.first()) for search in searches]
+    middle = sorted(searches, key=lambda search: search.guess)[len(searches) // 2]
+    rank = _descend(
+        lambda rank: sum(search.fit(rank).loss + rank for search in searches),
+        middle.ladder(),
+        middle.first().model.latent.rank,
+    )
+    return [search.or_signed(search.fit(rank)) for search in searches]
+
+
+def refit(counts: csr_array, model: Model, effort: float = 1.0) -> Model:
+    """The model with its stochastic factors brought up to date with these counts."""
+    if model.signed_rank:
+        return model
+    prior = model.latent
+    if not model.shrinkage.exact:
+        places = _places(entry_rows(counts), counts.indices, counts.shape[1], prior.n_groups)
+        counts = model.shrinkage.draws(counts, prior.at(*places))
+    effort = BRIEF_EFFORT if counts.nnz > LARGE else effort
+    return model._replace(latent=_improved(_side_by_side(counts, prior.n_groups), prior, effort))
+
+
+def parts(counts: csr_array, model: Model) -> Parts:
+    """The estimate that the model makes of these counts."""
+    own, weights = model.shrinkage.parts(counts)
+    if not model.signed_rank:
+        rows = np.tile(model.latent.rows, (model.latent.n_groups, 1))
+        return Parts(own, rows * weights[:, None], model.latent.cols)
+    prior = signed.fit(counts, directions(counts, model.signed_rank).right)
+    patch = scaled_rows(prior.patch, weights)
+    return Parts(patch if own is None else own + patch, prior.rows * weights[:, None], prior.cols)
+
+
+def _improved(counts: csr_array, first: Latent, effort: float) -> Latent:
+    if first.rank == 1 or not counts.nnz:  # the marginal needs no fit
+        laws = np.tile(latent.marginals(counts, first.n_groups)[:, None], first.rank)
+        return first._replace(cols=laws)
+    method = dense_em if dense_em.suits(counts, first.rank) else sparse_em
+    return method.fit(counts, first, effort)
+
+
+def _descend(loss: Callable[[int], float], ladder: list[int], start: int) -> int:
+    """A rank of locally least loss: up the ladder from the start while that helps, or else down."""
+    first = ladder.index(start)
+    place = first
     while place + 1 < len(ladder) and loss(ladder[place + 1]) < loss(ladder[place]):
         place += 1
     while 0 < place <= first and loss(ladder[place - 1]) < loss(ladder[place]):
@@ -93,24 +190,18 @@ def _search(loss: Callable[[int], float], guess: int, most: int) -> int:
     return ladder[place]
 
 
-def _refit(counts: csr_array, fit: _Fit) -> Latent:
-    exact = fit.shrinkage.strength == np.inf
-    evidence = counts if exact else fit.shrinkage.draws(counts, fit.prior.at(counts))
-    return latent.fit(evidence, fit.prior, effort=0.3 if counts.nnz > _PLENTY else 1.0)
+def _side_by_side(stacked: csr_array, n_groups: int) -> csr_array:
+    """(A·S, S) counts as (S, A·S), if the actions share their row factors."""
+    if n_groups == 1:
+        return stacked
+    size = stacked.shape[1]
+    places = _places(entry_rows(stacked), stacked.indices, size, n_groups)
+    return sparse.csr_array((stacked.data, places), (size, n_groups * size))
 
 
-def _project(counts: csr_array, right: Floats) -> tuple[Floats, Floats, Floats]:
-    """Signed factors of the rows' frequencies projected on these directions, and a floor for each column.
-
-    A kernel of rank r need not have non-negative factors of rank r, or of any small rank.
-    """
-    base = latent.marginal(counts)
-    rows = (counts @ right + 1e-6 * base @ right) / (counts.sum(axis=1)[:, None] + 1e-6)
-    return rows, right / scales(counts, 0)[:, None] ** 2, _FLOOR * base
-
-
-def _clip(rows: Floats, cols: Floats, floor: Floats) -> tuple[csr_array, Floats]:
-    """What lifts every entry to its floor, and the scale that then makes each row sum to one."""
-    blocks = factors.row_blocks((len(rows), len(cols)))
-    patch = sparse.vstack([csr_array(np.maximum(floor - rows[block] @ cols.T, 0)) for block in blocks], "csr")
-    return patch, 1 / (patch.sum(axis=1) + rows @ cols.sum(axis=0))
+def _places(rows: Ints, cols: Ints, n_states: int, n_groups: int) -> tuple[Ints, Ints]:
+    """Where ``_side_by_side`` puts these entries."""
+    if n_groups == 1:
+        return rows, cols
+    actions, states = np.divmod(rows, n_states)
+    return states, actions * n_states + cols

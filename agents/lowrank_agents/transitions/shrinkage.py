@@ -5,78 +5,106 @@
 Row i has Nᵢ samples in Dᵢ distinct entries. The strength k is infinite when the prior is exact and near zero
 when rows are deterministic; the discount d trusts scattered rows less than peaked ones; ε is a chance of
 staying put, which no low rank can hold. As Nᵢ grows with k finite, the row tends to its own frequencies.
+
+The counts are those of one action, (S, S), or of several stacked, (A·S, S).
 """
 
 from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.sparse import csr_array, diags_array
+from scipy.sparse import csr_array
 
 from lowrank_envs.support.checks import Floats
 
-from .latent import entry_rows
+from .counts import entry_rows, with_values
+from .held_out import Split, distinct_entries
 
 _EVIDENCE = 4.0  # nats that the three parameters must gain on the held-out samples
+_EVIDENCE_PER_SAMPLE = 0.02  # or this much, which a handful of samples can reach
+# The search runs over log k, d and log ε, from the best of a few strengths.
+_BOUNDS = [(-12, 16), (0, 0.95), (-16, -0.01)]
+_STARTS = [np.array([log_strength, 0.1, -7.0]) for log_strength in (-2, 1, 4, 7)]
 
 
 class Shrinkage(NamedTuple):
+    """k, d and ε."""
+
     strength: float = np.inf
     discount: float = 0.0
     stay: float = 0.0
 
-    def mass(self, counts: csr_array) -> Floats:
-        """The prior's worth in samples, k + d·Dᵢ, for each row."""
-        return self.strength + self.discount * np.diff(counts.indptr)
+    @property
+    def exact(self) -> bool:
+        """Whether the rows' own counts add nothing to the prior."""
+        return self.strength == np.inf
 
-    def split(self, counts: csr_array) -> tuple[csr_array | None, Floats]:
+    def pseudo_counts(self, counts: csr_array) -> Floats:
+        """The prior's worth in samples, k + d·Dᵢ, for each row."""
+        return self.strength + self.discount * distinct_entries(counts)
+
+    def parts(self, counts: csr_array) -> tuple[csr_array | None, Floats]:
         """The sparse part of P, and the weight of Q in each row."""
-        if self.strength == np.inf:
+        if self.exact:
             return None, np.ones(counts.shape[0])
         scale = 1 / (counts.sum(axis=1) + self.strength)
-        own = counts.copy()
-        own.data = (own.data - self.discount) * scale[entry_rows(own)]
-        weights = self.mass(counts) * scale
-        return csr_array(own + diags_array(self.stay * weights)), (1 - self.stay) * weights
+        own = (counts.data - self.discount * np.minimum(counts.data, 1)) * scale[entry_rows(counts)]
+        weights = self.pseudo_counts(counts) * scale
+        rows = np.arange(counts.shape[0] + 1)
+        staying = csr_array((self.stay * weights, rows[:-1] % counts.shape[1], rows), counts.shape)
+        return with_values(counts, own) + staying, (1 - self.stay) * weights
 
     def draws(self, counts: csr_array, prior: Floats) -> csr_array:
         """How many of each entry's samples came from Q, not from the row repeating itself."""
-        rows, drawn = entry_rows(counts), counts.copy()
+        rows = entry_rows(counts)
         low_rank = (1 - self.stay) * prior
-        prior = low_rank + self.stay * (rows == counts.indices)
-        mass = self.mass(counts)[rows] * prior
-        drawn.data = (1 + mass * np.log1p((counts.data - 1) / (mass + 0.5))) * low_rank / prior
-        return drawn
+        prior = low_rank + self.stay * (rows % counts.shape[1] == counts.indices)
+        mass = self.pseudo_counts(counts)[rows] * prior
+        first = np.minimum(counts.data, 1)
+        drawn = first + mass * np.log1p((counts.data - first) / (mass + 0.5))  # a difference of digammas
+        return with_values(counts, drawn * low_rank / prior)
 
 
-def choose(counts: csr_array, held: csr_array, prior: Floats) -> tuple[Shrinkage, float]:
-    """The shrinkage that best predicts each held-out sample from all other counts, and its loss in nats.
+def choose(split: Split, prior: Floats) -> tuple[Shrinkage, Floats]:
+    """The shrinkage that best predicts each test from all other counts.
 
-    ``held`` is part of ``counts``; ``prior`` is Q at its entries, fitted without them.
+    Args:
+        split: the counts and the tests.
+        prior: Q at the tests, fitted without them.
+
+    Returns:
+        The shrinkage, and its log loss on each test, in nats.
     """
-    rows, weights = entry_rows(held), held.data
-    repeats = counts[rows, held.indices] - 1
-    repeated, stays = repeats > 0, (rows == held.indices) - prior
-    others = counts.sum(axis=1)[rows] - 1
-    distinct = np.diff(counts.indptr)[rows] - 1.0 + repeated
-    n = weights.sum()
+    tests = split.tests
+    n = tests.weights.sum()
+    if not n:
+        return Shrinkage(strength=1.0), np.empty(0)
+    repeated = np.minimum(tests.repeats, 1)
+    stays = (tests.rows % split.counts.shape[1] == tests.cols) - prior
+    weights = tests.weights / np.sqrt(n)  # so that the optimiser's tolerances follow the noise
+
+    def terms(point: Floats) -> tuple[Floats, Floats, Floats, Floats]:
+        """The prior's weight, its probability with staying put, and the two sides of P's fraction."""
+        strength = np.exp(point[0])
+        mass = strength + point[1] * tests.distinct
+        base = prior + np.exp(point[2]) * stays
+        return mass, base, tests.repeats - point[1] * repeated + mass * base, tests.others + strength
 
     def loss(point: Floats) -> tuple[float, Floats]:
-        strength, discount, stay = np.exp(point[0]), point[1], np.exp(point[2])
-        mass, base = strength + discount * distinct, prior + stay * stays
-        top, bottom = repeats - discount * repeated + mass * base, others + strength
+        mass, base, top, bottom = terms(point)
         slope = weights / top
         gradient = [
-            strength * (weights @ (1 / bottom) - slope @ base),
-            slope @ (repeated - distinct * base),
-            -stay * (slope @ (mass * stays)),
+            np.exp(point[0]) * (weights @ (1 / bottom) - slope @ base),
+            slope @ (repeated - tests.distinct * base),
+            -np.exp(point[2]) * (slope @ (mass * stays)),
         ]
-        return weights @ np.log(bottom / top) / np.sqrt(n), np.array(gradient) / np.sqrt(n)
+        return weights @ np.log(bottom / top), np.array(gradient)
 
-    first = min((np.array([level, 0.1, -7.0]) for level in (-2, 1, 4, 7)), key=lambda point: loss(point)[0])
-    bounds = [(-12, 16), (0, 0.95), (-16, -0.01)]
-    best = minimize(loss, first, jac=True, method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-6})
-    exact, shrunk = -weights @ np.log(prior), best.fun * np.sqrt(n)
-    if shrunk > exact - min(_EVIDENCE, 0.02 * n):
+    first = min(_STARTS, key=lambda point: loss(point)[0])
+    best = minimize(loss, first, jac=True, method="L-BFGS-B", bounds=_BOUNDS, options={"ftol": 1e-6}).x
+    top, bottom = terms(best)[2:]
+    shrunk = np.log(bottom / top)
+    exact = -np.log(prior)
+    if tests.weights @ (exact - shrunk) < min(_EVIDENCE, _EVIDENCE_PER_SAMPLE * n):
         return Shrinkage(), exact
-    return Shrinkage(float(np.exp(best.x[0])), float(best.x[1]), float(np.exp(best.x[2]))), shrunk
+    return Shrinkage(float(np.exp(best[0])), float(best[1]), float(np.exp(best[2]))), shrunk

@@ -1,0 +1,142 @@
+"""The kernel P[a] = F·T[a]·G of a block MDP: from state to block, to the next block, to a state in it."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from lowrank_envs.support.checks import Floats, Ints
+
+from ..counts import entry_rows, marginal
+from .evidence import Graph, Priors, graph_of
+from .search import descend, fits_tables, mend, partition_of, polish
+
+UNSEEN = -1
+"""The label of a state that was never seen."""
+_LEAST_MEMBERSHIP = 0.05  # beside a state's likeliest block; smaller ones would only be short cuts to plan on
+_STRAY_SAMPLES = 0.5  # for each block, that may lead anywhere when the model is scored by its log loss
+_WARM_ROUNDS = 2  # of polishing: one to place the new states, one to follow that up
+_MOST_FACTOR_CELLS = 50_000_000  # of the row factors, (A·S, K): 0.4 GB
+
+
+class Episodes(NamedTuple):
+    """How often episodes started in each state, (S,), and ended after each state and action, (S, A)."""
+
+    starts: Floats
+    endings: Floats
+
+
+class Blocks(NamedTuple):
+    """Blocks fitted to stacked counts (A·S, S)."""
+
+    labels: Ints  # (S,)
+    memberships: Floats  # (S, K); zero for a state never seen
+    between: Floats  # (A, K, K), counts
+    arrivals: Floats  # (S,)
+    priors: Priors
+
+    @property
+    def origins(self) -> Floats:
+        """F, (S, K). A state never seen is in each block as often as the others are."""
+        typical = self.memberships.sum(axis=0) / self.memberships.sum()
+        return np.where(self.labels[:, None] == UNSEEN, typical, self.memberships)
+
+    def factors(self) -> tuple[Floats, Floats]:
+        """F·T, (A·S, K), and Gᵀ, (S, K), with plain frequencies for T, so that nothing leaks.
+
+        Where a block never took an action, it goes where that action usually leads.
+        """
+        usual = self.between.sum(axis=1, keepdims=True)
+        usual = np.where(usual.any(axis=2, keepdims=True), usual, self.memberships.sum(axis=0))
+        moves = _rows_to_one(np.where(self.between.any(axis=2, keepdims=True), self.between, usual))
+        within = self.memberships * (self.arrivals + self.priors.beta)[:, None]
+        return self._row_factors(moves), within / within.sum(axis=0)
+
+    def smoothed_factors(self) -> tuple[Floats, Floats]:
+        """The same with some chance for every transition, as a log loss needs."""
+        sizes = self.memberships.sum(axis=0)
+        moves = _rows_to_one(self.between + self.priors.alpha * sizes / sizes.sum())
+        within = self.memberships * (self.arrivals + self.priors.beta)[:, None]
+        unseen = self.labels == UNSEEN
+        # By Good and Turing, new states come about as often as those that have come once.
+        within[unseen] = (self.arrivals == 1) @ self.memberships / max(unseen.sum(), 1)
+        within += _STRAY_SAMPLES * marginal(self.arrivals)[:, None]
+        return self._row_factors(moves), within / within.sum(axis=0)
+
+    def worth(self) -> Floats:
+        """The samples of each state's block under each action, (A·S,); fewer where its block is in doubt."""
+        pooled = self.between.sum(axis=2) @ self.memberships.T
+        doubt = 1 - (self.memberships**2).sum(axis=1)
+        return (pooled / (1 + pooled * doubt)).ravel()
+
+    def _row_factors(self, moves: Floats) -> Floats:
+        return (self.origins @ moves).reshape(-1, moves.shape[2])
+
+
+def find_blocks(counts: csr_array, episodes: Episodes, rank: int | None, guess: Ints | None) -> Blocks | None:
+    """The blocks with the most evidence.
+
+    Args:
+        counts: stacked, (A·S, S).
+        episodes: further evidence of which states are alike.
+        rank: the most blocks allowed.
+        guess: labels (S,) to polish, where ``UNSEEN`` states start alone; None for a search from lone states.
+
+    Returns:
+        The blocks, or None if they would be too many to hold.
+    """
+    states, seen = _graph(counts, episodes)
+    n_outside = len(states.sizes) - len(seen)
+    most = min(rank or len(seen) - 1, _MOST_FACTOR_CELLS // counts.shape[0]) + n_outside
+    alone = np.arange(len(states.sizes))
+    if guess is None:
+        level = descend(states, alone, most)
+    else:
+        labels = np.append(guess[seen], np.full(n_outside, UNSEEN))
+        level = partition_of(states, np.where(labels == UNSEEN, -1 - alone, labels))
+        if not fits_tables(states, len(level.blocks.sizes)):
+            level = descend(states, level.labels, most)
+    if level is None:
+        return None
+    best, scores = mend(states, level, most) if guess is None else polish(states, level, most, _WARM_ROUNDS)
+
+    used, inside = np.unique(best.labels[: len(seen)], return_inverse=True)
+    size = counts.shape[1]
+    labels = np.full(size, UNSEEN)
+    labels[seen] = inside
+    scores = scores[: len(seen), used]
+    chances = np.exp(scores - scores.max(axis=1, keepdims=True))
+    memberships = np.zeros((size, len(used)))
+    memberships[seen] = _rows_to_one(chances * (chances >= _LEAST_MEMBERSHIP))
+    actions, origins = np.divmod(entry_rows(counts), size)
+    shape = (counts.shape[0] // size, len(used), len(used))
+    cells = np.ravel_multi_index((actions, labels[origins], labels[counts.indices]), shape)
+    between = np.bincount(cells, counts.data, np.prod(shape)).reshape(shape)
+    return Blocks(labels, memberships, between, counts.sum(axis=0), best.priors)
+
+
+def _graph(counts: csr_array, episodes: Episodes) -> tuple[Graph, Ints]:
+    """The graph of the states seen, and those states. Episodes start from, and end in, one more node."""
+    size = counts.shape[1]
+    actions, origins = np.divmod(entry_rows(counts), size)
+    first = np.flatnonzero(episodes.starts)
+    last, taken = np.nonzero(episodes.endings)
+    edges = [
+        (origins, actions, counts.indices, counts.data),
+        (np.full(len(first), size), np.zeros_like(first), first, episodes.starts[first]),
+        (last, taken, np.full(len(last), size), episodes.endings[last, taken]),
+    ]
+    origins, actions, targets, weights = (np.concatenate(column) for column in zip(*edges, strict=True))
+    is_node = np.zeros(size + 1, bool)
+    is_node[origins] = True
+    is_node[targets] = True
+    nodes = np.cumsum(is_node) - 1
+    sizes = np.ones(is_node.sum())
+    graph = graph_of(
+        nodes[origins], actions, nodes[targets], np.ceil(weights), sizes, counts.shape[0] // size
+    )
+    return graph, np.flatnonzero(is_node[:size])
+
+
+def _rows_to_one(weights: Floats) -> Floats:
+    return weights / weights.sum(axis=-1, keepdims=True)

@@ -1,0 +1,170 @@
+"""From checked pairs or counts to an estimate, by each method."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from lowrank_envs.support.checks import Floats, Ints
+
+from ..spectral.transitions import number_of_splits, spectral_kernel
+from . import held_out, refined, trajectories
+from .counts import as_sparse, count_pairs, scaled_rows
+from .directions import confirmed
+from .estimate import TransitionEstimate
+from .row_blocks import fitting
+
+_STEPS_PER_STATE = 100  # at the head of the data, in which nearly always every state has been left once
+
+
+class Pairs(NamedTuple):
+    """Checked transitions between ``size`` states."""
+
+    states: Ints
+    next_states: Ints
+    size: int
+    weights: Floats | None = None
+    lag: int = 0  # the steps that a pair spans, if they come from trajectories in order of time
+
+    def counts(self) -> Any:
+        """(S, S), dense or sparse."""
+        return count_pairs(self.states, self.next_states, self.size, self.weights)
+
+    def subset(self, first: int, step: int) -> "Pairs":
+        """Every ``step``-th pair, from the ``first``."""
+        part = slice(first, None, step)
+        weights = None if self.weights is None else self.weights[part]
+        return Pairs(self.states[part], self.next_states[part], self.size, weights, -(-self.lag // step))
+
+
+def from_pairs(pairs: Pairs, rank: int | None, method: str, splits: int | str = 1) -> TransitionEstimate:
+    """The estimate from pairs and checked settings."""
+    if splits == "auto":
+        splits = _paper_splits(from_pairs(pairs, rank, "refined"))
+    counts = pairs.counts()
+    if splits != 1:
+        if method != "counts" and rank is None:
+            rank = from_pairs(pairs, None, method).rank
+        subsets = (pairs.subset(first, int(splits)) for first in range(int(splits)))
+        return _average((from_pairs(subset, rank, method) for subset in subsets), counts)
+    if method == "counts" or (method == "spectral" and rank is not None) or not counts.sum():
+        return from_counts(counts, rank, method)
+
+    # Random starts depend on the order of the states. In order of first visit, names make no difference.
+    order = _first_seen(pairs)
+    places = np.argsort(order)
+    split = _split(pairs, _reordered(counts, order), places)
+    if method == "spectral":
+        return _spectral(counts, _confirmed_rank(split))
+    parts, strength = _refine(split, rank)
+    own = None if parts.sparse is None else _reordered(parts.sparse, places)
+    return from_parts(refined.Parts(own, parts.rows[places], parts.cols[places]), strength, counts)
+
+
+def from_counts(counts: Any, rank: int | None, method: str) -> TransitionEstimate:
+    """The estimate from (S, S) counts of independent pairs, dense or sparse, and checked settings."""
+    size = counts.shape[0]
+    visits = counts.sum(axis=1)
+    if method == "counts" or not visits.any():
+        unseen = visits == 0
+        own = scaled_rows(as_sparse(counts), 1 / (visits + unseen))
+        return TransitionEstimate(0, 0.0, own, 1.0 * unseen[:, None], np.full((1, size), 1 / size), counts)
+    if method == "spectral":
+        return _spectral(counts, rank or _confirmed_rank(held_out.at_random(as_sparse(counts))))
+    return from_parts(*_refine(held_out.at_random(as_sparse(counts)), rank), counts)
+
+
+def from_parts(parts: refined.Parts, strength: float, counts: Any) -> TransitionEstimate:
+    """The estimate with these parts."""
+    laws = np.ascontiguousarray(parts.cols.T)
+    return TransitionEstimate(len(laws), strength, parts.sparse, parts.rows, laws, counts)
+
+
+def _refine(split: held_out.Split, rank: int | None) -> tuple[refined.Parts, float]:
+    with fitting():
+        model = refined.refit(split.counts, refined.best_fits([refined.Search(split, rank)])[0].model)
+        return refined.parts(split.counts, model), model.shrinkage.strength
+
+
+def _confirmed_rank(split: held_out.Split) -> int:
+    return confirmed(split.train, split.tests if split.apart else None).rank
+
+
+def _spectral(counts: Any, rank: int) -> TransitionEstimate:
+    kernel, left, right = spectral_kernel(counts, rank)
+    none = np.empty((len(kernel), 0))
+    return TransitionEstimate(rank, math.inf, kernel, none, none.T, counts, frequency_factors=(left, right))
+
+
+def _split(pairs: Pairs, counts: csr_array, places: Ints) -> held_out.Split:
+    """Hold out some of the counts, scaled to independent samples. The states are at these ``places``."""
+    if not pairs.lag:
+        if pairs.weights is not None:  # each line is at least one sample, even if the weights are shares
+            counts = counts * max(1.0, np.count_nonzero(pairs.weights) / pairs.weights.sum())
+        return held_out.at_random(counts)
+    scale = np.ones(pairs.size)
+    if pairs.lag > 1:
+        overlap = trajectories.overlap(counts, places[pairs.states], places[pairs.next_states], pairs.lag)
+        counts.data /= np.repeat(overlap, np.diff(counts.indptr))
+        scale /= overlap
+    times = held_out.stretches(len(pairs.states), pairs.lag, counts.nnz)
+    if times is None:
+        return held_out.at_random(counts)
+    return held_out.by_stretches(counts, places[pairs.states[times]], places[pairs.next_states[times]], scale)
+
+
+def _average(estimates: Iterable[TransitionEstimate], counts: Any) -> TransitionEstimate:
+    """The mean of estimates from subsets of the counts. One dense part is held at a time."""
+    total = None
+    parts = []
+    for estimate in estimates:
+        if estimate.sparse is not None:
+            total = estimate.sparse if total is None else total + estimate.sparse
+        parts.append(replace(estimate, sparse=None, tally=None))
+    n = len(parts)
+    frequencies = None
+    if halves := [part.frequency_factors for part in parts if part.frequency_factors]:
+        frequencies = np.hstack([left for left, _ in halves]) / n, np.hstack([right for _, right in halves])
+    return TransitionEstimate(
+        rank=max(part.rank for part in parts),
+        strength=n * float(np.median([part.strength for part in parts])),
+        sparse=None if total is None else total / n,
+        row_factors=np.hstack([part.row_factors for part in parts]) / n,
+        col_factors=np.vstack([part.col_factors for part in parts]),
+        tally=counts,
+        splits=n,
+        frequency_factors=frequencies,
+    )
+
+
+def _paper_splits(pooled: TransitionEstimate) -> int:
+    n_steps = pooled.visits.sum()
+    try:
+        mixing_time = pooled.mixing_time()
+    except ValueError:  # it never mixes
+        return number_of_splits(n_steps, pooled.n_states, math.inf, 0.0)
+    rarest = pooled.stationary()[pooled.visits > 0].min()
+    return number_of_splits(n_steps, pooled.n_states, mixing_time, rarest)
+
+
+def _first_seen(pairs: Pairs) -> Ints:
+    """The states in order of first appearance, as an origin or else as a destination."""
+    head = _STEPS_PER_STATE * pairs.size
+    never = 2 * len(pairs.states)
+    first = np.full(pairs.size, never)
+    time = 0
+    for states in (pairs.states[:head], pairs.states[head:], pairs.next_states):
+        if first.max() == never:
+            np.minimum.at(first, states, np.arange(time, time + len(states)))
+        time += len(states)
+    return np.argsort(first, kind="stable")
+
+
+def _reordered(matrix: Any, order: Ints) -> csr_array:
+    """The rows and columns in this order, as a new CSR matrix with sorted indices."""
+    if isinstance(matrix, np.ndarray):
+        return as_sparse(matrix.take(order, axis=0).take(order, axis=1))
+    return matrix[order].tocsc()[:, order].tocsr()

@@ -1,0 +1,169 @@
+"""What the actions of an MDP share, as held-out samples tell.
+
+| shared | P[a] | fitted as |
+|---|---|---|
+| nothing | F[a]·G[a] | each action alone |
+| laws | F[a]·G | the actions' counts stacked |
+| rows | F·G[a] | the actions' counts side by side |
+| both | F·T[a]·G | blocks of look-alike states |
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from lowrank_envs.support import factors
+from lowrank_envs.support.checks import Floats, Ints
+
+from . import refined, shrinkage
+from .blocks.model import Blocks, Episodes, find_blocks
+from .held_out import Split, Tests, at_random
+from .held_values import ValueTest
+from .refined import Model, Parts, Search, Tested
+from .row_blocks import LARGE
+from .shrinkage import Shrinkage
+
+_CLEAR = 2.0  # standard errors
+_PLAIN = 5.0  # standard errors by which exact blocks lead, for no other rank of factors to be tried
+_UNRELATED = 1.5  # times the largest rank of one action: a joint rank this large shows that they share little
+_PURE = 0.9  # the mean weight of a row's main component, from which on the rows may be those of blocks
+
+
+class Choice(NamedTuple):
+    """The model to plan in: factors for each action or for all, or blocks, or with neither, plain counts."""
+
+    shared: str = "nothing"
+    models: tuple[Model, ...] = ()
+    labels: Ints | None = None  # of the blocks
+    shrinkage: Shrinkage = Shrinkage()  # toward the blocks
+
+
+class _Candidate(NamedTuple):
+    choice: Choice
+    losses: Floats  # on each test
+
+
+def choose(counts: csr_array, rank: int | None, episodes: Episodes) -> Choice:
+    """The model of least held-out log loss among those that predict held-out values better than counts do.
+
+    Actions share nothing unless sharing is clearly better.
+    """
+    split = at_random(counts)
+    if not split.apart:
+        return Choice()
+    values = ValueTest(split)
+    searches = _searches(split, rank)
+    firsts = [_of_factors(name, [search.first() for search in group]) for name, group in searches.items()]
+    factored = _best(firsts, split.tests)
+
+    blocks = None
+    if "rows" in searches or counts.shape[0] == counts.shape[1]:
+        guess = searches.get("rows", searches["nothing"])[0].first().model.latent.rows.argmax(axis=1)
+        blocks = _of_blocks(split, rank, episodes, guess, values)
+    if (
+        blocks
+        and blocks.choice.shrinkage.exact
+        and split.tests.z_score(factored.losses - blocks.losses) > _PLAIN
+    ):
+        return blocks.choice
+
+    def value_score(candidate: _Candidate) -> float:
+        return values.z_score(parts_of_factors(split.train, candidate.choice.models))
+
+    passed = []
+    if value_score(factored) > -_CLEAR:  # no rank mends a model that is clearly worse than counts
+        shared = factored.choice.shared
+        factored = _of_factors(shared, refined.best_fits(searches[shared]))
+        if value_score(factored) > _CLEAR:
+            passed.append(factored)
+    if blocks:
+        passed.append(blocks)
+    return _best(passed, split.tests).choice if passed else Choice()
+
+
+def _best(candidates: list[_Candidate], tests: Tests) -> _Candidate:
+    """The candidate of least loss, unless the first shares nothing and is not clearly worse."""
+    first = candidates[0]
+    best = min(candidates, key=lambda candidate: tests.weights @ candidate.losses)
+    if first.choice.shared == "nothing" and tests.z_score(first.losses - best.losses) < _CLEAR:
+        return first
+    return best
+
+
+def _of_factors(shared: str, fits: list[Tested]) -> _Candidate:
+    """The tests are in order of their rows, so each action's follow the last one's."""
+    return _Candidate(
+        Choice(shared, tuple(fit.model for fit in fits)), np.concatenate([fit.losses for fit in fits])
+    )
+
+
+def _of_blocks(
+    split: Split, rank: int | None, episodes: Episodes, guess: Ints, values: ValueTest
+) -> _Candidate | None:
+    """Blocks, if they predict held-out values better than counts. Large data start from the guess."""
+    blocks = find_blocks(split.train, episodes, rank, guess if split.train.nnz > LARGE else None)
+    if blocks is None:
+        return None
+    prior = factors.entries(*blocks.smoothed_factors(), split.tests.rows, split.tests.cols)
+    shrunk, losses = shrinkage.choose(split, prior)
+    if values.z_score(parts_of_blocks(split.train, blocks, shrunk)) <= _CLEAR:
+        return None
+    return _Candidate(Choice("both", labels=blocks.labels, shrinkage=shrunk), losses)
+
+
+def _searches(split: Split, rank: int | None) -> dict[str, list[Search]]:
+    """The searches for factors under each kind of sharing that is worth a fit.
+
+    Where each action alone is an exact mixture, and together they have a much higher rank, none is.
+    """
+    alone = [Search(split.of_rows(rows), rank) for rows in action_rows(split.counts)]
+    searches = {"nothing": alone}
+    if len(alone) == 1:
+        return searches
+    models = [search.first().model for search in alone]
+    main_weights = np.concatenate([model.latent.rows.max(axis=1) for model in models])
+    mixed = np.average(main_weights, weights=split.train.sum(axis=1)) < _PURE
+    clear = (
+        rank is None and mixed and all(model.shrinkage.exact and model.latent.rank > 2 for model in models)
+    )
+    largest = max(search.guess for search in alone)
+    for name, n_groups in (("laws", 1), ("rows", len(alone))):
+        search = Search(split, rank, n_groups)
+        if not clear or search.guess < _UNRELATED * largest:
+            searches[name] = [search]
+    return searches
+
+
+def parts_of_factors(counts: csr_array, models: tuple[Model, ...]) -> list[Parts]:
+    """Each action's estimate from the stacked counts, given a model for each action or one for all."""
+    size = counts.shape[1]
+    if len(models) == 1:
+        return _by_action(refined.parts(counts, models[0]), size)
+    return [
+        refined.parts(counts[rows], model) for rows, model in zip(action_rows(counts), models, strict=True)
+    ]
+
+
+def parts_of_blocks(counts: csr_array, blocks: Blocks, shrunk: Shrinkage) -> list[Parts]:
+    """Each action's estimate from the stacked counts and the blocks."""
+    own, weights = shrunk.parts(counts)
+    rows, cols = blocks.factors()
+    return _by_action(Parts(own, rows * weights[:, None], cols), counts.shape[1])
+
+
+def action_rows(counts: csr_array) -> list[slice]:
+    """The rows of each action in stacked counts."""
+    size = counts.shape[1]
+    return [slice(first, first + size) for first in range(0, counts.shape[0], size)]
+
+
+def _by_action(stacked: Parts, size: int) -> list[Parts]:
+    parts = []
+    for first in range(0, len(stacked.rows), size):
+        rows = slice(first, first + size)
+        cols = stacked.cols if len(stacked.cols) == size else stacked.cols[rows]
+        parts.append(
+            Parts(None if stacked.sparse is None else stacked.sparse[rows], stacked.rows[rows], cols)
+        )
+    return parts
