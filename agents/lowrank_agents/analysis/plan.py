@@ -1,6 +1,7 @@
 """``lowrank plan``: the best policy that a log of steps supports, by label."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +13,7 @@ from lowrank_envs.tables import Steps, read_table, write_csv
 from ..mdps.offline import OfflineRL
 from ..reporting import outputs
 from ..reporting.terminal import Block, Table, listing, number
+from ..transitions.trajectories import find_ends
 
 OUTPUT = "policy.csv"
 _COLUMNS = ("state", "action", "value", "pessimistic_value", "logged_policy_value", "samples_of_action")
@@ -52,17 +54,19 @@ def report_plan(
         raise ValueError(f"a log of steps is needed, but got {table}")
     folder = Path(out)
     outputs.check(folder, [OUTPUT])
+    ends = _ends(table)
+    table = replace(table, terminated=table.terminated | ends[table.next_states])
     policy = _policy(OfflineRL.from_log(table, gamma=gamma, pessimism=pessimism, rank=rank), table)
     lines = zip(table.labels, policy.actions, *policy.values.T.tolist(), policy.support.tolist(), strict=True)
     with outputs.writing(folder, [OUTPUT]):
         write_csv(folder / OUTPUT, _COLUMNS, lines)
-    return [*_summary(table, policy, gamma), *_gaps(table, policy), f"Wrote {OUTPUT} in {folder}"]
+    return [*_summary(table, policy, gamma), *_gaps(table, policy, ends), f"Wrote {OUTPUT} in {folder}"]
 
 
 def _policy(agent: OfflineRL, steps: Steps) -> _Policy:
     """A state in which the log takes no action gets neither an action nor values."""
     plan = agent.plan()
-    visits = agent.visits
+    visits = agent.visits.astype(float)
     totals = visits.sum(axis=1)
     acted = totals > 0
     logged = np.full(visits.shape, 1 / visits.shape[1])
@@ -92,17 +96,18 @@ def _summary(steps: Steps, policy: _Policy, gamma: float) -> list[Block]:
     ]
 
 
-def _ends(steps: Steps, idle: Bools) -> Bools:
-    """The states without an action that every step into them marks as an end."""
-    onward = np.zeros(len(idle), bool)
-    onward[steps.next_states[~steps.terminated]] = True
-    return idle & ~onward
+def _ends(steps: Steps) -> Bools:
+    """The states that are never left, and are marked as ends or reached too often to be anything else."""
+    size = len(steps.labels)
+    departures = np.bincount(steps.states, steps.weights, size).astype(float)
+    arrivals = np.bincount(steps.next_states, steps.weights, size).astype(float)
+    unmarked = np.bincount(steps.next_states[~steps.terminated], minlength=size)
+    return ((departures == 0) & (unmarked == 0)) | find_ends(departures, arrivals)
 
 
-def _gaps(steps: Steps, policy: _Policy) -> list[Block]:
+def _gaps(steps: Steps, policy: _Policy, ends: Bools) -> list[Block]:
     blocks: list[Block] = []
     idle = policy.totals == 0
-    ends = _ends(steps, idle)
     if ends.any():
         blocks.append(f"Journeys end in {listing(steps.labels, ends)}, whose lines are blank.")
     if (idle & ~ends).any():
