@@ -43,7 +43,7 @@ def read(
 
     from ..reporting import terminal
 
-    table = read_table(file, kind, _roles(columns), labels, sheet=sheet, skip=skipped(skip))
+    table = read_table(file, kind, roles(columns), labels, sheet=sheet, skip=skipped(skip))
     terminal.say(f"Read {table}.", *table.notes)
     if isinstance(table, Matrix) and not (table.row_labels and table.col_labels):
         terminal.say("Rows and columns that have no labels are numbered from 0.")
@@ -63,7 +63,7 @@ def read_results(
 
     from ..reporting import terminal
 
-    log = read_log(file, kind, _roles(columns), labels, sheet=sheet, skip=skipped(skip))
+    log = read_log(file, kind, roles(columns), labels, sheet=sheet, skip=skipped(skip))
     terminal.say(f"Read {log}.", *log.notes)
     return log
 
@@ -72,15 +72,15 @@ def skipped(skip: list[str] | None) -> list[str]:
     return [name for text in skip or [] for name in text.split(",") if name.strip()]
 
 
-def _roles(columns: list[str] | None) -> dict[str, list[str]]:
+def roles(columns: list[str] | None) -> dict[str, list[str]]:
     """A comma starts a new role only before ``role=``, so a column's name may hold one."""
-    roles: dict[str, list[str]] = {}
+    chosen: dict[str, list[str]] = {}
     for item in (part for text in columns or [] for part in re.split(r",(?=\s*\w+=)", text)):
         role, _, name = (part.strip() for part in item.partition("="))
         if not (role and name):
             raise ValueError(f"expected ROLE=NAME, but got {item!r}")
-        roles.setdefault(role, []).append(name)
-    return roles
+        chosen.setdefault(role, []).append(name)
+    return chosen
 
 
 def output_folder(
@@ -98,3 +98,6 @@ def output_folder(
 def spare(file: Path, outputs: Sequence[Path]) -> None:
     if any(output.exists() and file.exists() and output.samefile(file) for output in outputs):
         raise ValueError(f"the output would replace {file}: choose another place with --out")
+
+
+_roles = roles
