@@ -24,7 +24,7 @@ def test_anchors_beat_every_entry_with_a_fifth_of_the_samples(rank):
     agent = LowRankQ(env, rank=rank, seed=0).learn(200_001)
     assert error(agent, env) < error(LowRankQ(other, anchors=False, seed=0).learn(1_000_000), other)
     assert agent.num_timesteps == env.n_samples == agent.visits.sum() == 200_001
-    assert np.mean(agent.visits > 0) < 0.6
+    assert agent.visits.min() > 0 and np.mean(agent.visits > 4) < 0.6
     actions, _ = agent.predict(np.arange(80))
     assert normalised_gap(env.unwrapped.kernel, env.unwrapped.rewards, actions, 0.9) < 0.1
 

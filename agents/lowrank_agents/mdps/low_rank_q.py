@@ -1,15 +1,12 @@
-"""Q iteration that samples only some rows and columns of a low-rank Q matrix.
+"""Q iteration that samples mostly some rows and columns of a low-rank Q matrix.
 
 After Shah et al. (2020) and Stojanovic et al. (2024). With anchor states I and anchor actions J, each backup
-r + γ·V(s') is averaged on Q[I, :] and Q[:, J] alone, and the rest is completed as Q[:, J]·Q[I, J]⁺·Q[I, :].
-Here that product is taken by weighted, ridged least squares, and every backup reuses all samples so far.
+r + γ·V(s') is averaged on Q[I, :] and Q[:, J], and the rest is completed as Q[:, J]·Q[I, J]⁺·Q[I, :].
 """
 
-import math
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
-from scipy import sparse
 
 from lowrank_envs.record import Transitions
 from lowrank_envs.support import checks
@@ -17,23 +14,48 @@ from lowrank_envs.support.checks import Floats, Ints
 
 from ..collect import Collector, Queries
 from .base import CHUNK, MDPAgent, discount
+from .tables.experience import Experience
+from .tables.q_iteration import Anchors, Solution, iterate
 
-_FIRST_ANCHORS = 6
+_FEWEST_ANCHORS = 6  # of states, and of actions: enough to find a rank of 2 or 3 at once
+_FEWEST_PASSES = 4  # over the anchors in an epoch, so that their variances can be seen
+_GREEDY_ANCHORS = 2  # an error in a greedy action's value comes back 1/(1 - γ) times
+_CHECK_EVERY = 8  # one sample in this many checks the completion, which costs 7% in accuracy
+_WIDENING = 3  # the factor by which the anchors grow when the check fails
+_TOLERATED = 0.5  # the completion's squared error, over that of sampling all entries evenly
 
 
 class LowRankQ(MDPAgent):
-    """Learns the optimal Q matrix under ``GenerativeAccess``, with no model of the pairs that it skips.
+    """Learns the optimal Q matrix under ``GenerativeAccess``, where there are many actions.
 
-    Each epoch doubles the samples, on anchors chosen by leverage, one at random and two greedy actions. Once
-    the anchors would be half of the states or of the actions, it samples every entry and completes nothing.
+    Each epoch doubles the samples, on anchors chosen by leverage. An eighth of them go through all entries
+    in turn, to check the completion. An entry that breaks the pattern is then sampled like an anchor; if many
+    do, the anchors widen. Once they would be half of the states or of the actions, it samples every entry.
 
     Args:
+        env: a Gymnasium environment under ``GenerativeAccess``, or None.
         gamma: the discount.
         rank: the largest rank that Q may have. Directions that do not stand out of the noise are dropped.
-        anchors: False samples every entry from the start, which is the baseline.
-        n_states, n_actions: the sizes, in place of an environment.
+        anchors: False samples every entry from the start and completes nothing, which is the baseline.
+        n_states: the number of states, in place of an environment.
+        n_actions: the number of actions, likewise.
+        seed: of the choice of anchors, and of the environment's first reset.
+
+    Attributes:
+        anchors: whether it still samples by anchors.
     """
 
+    saved: ClassVar = {
+        "experience": "_experience",
+        "values": "_values",
+        "anchor_rows": "_anchor_rows",
+        "anchor_cols": "_anchor_cols",
+        "width": "_width",
+        "queue": "_queue",
+        "checks": "_checks",
+        "epoch_start": "_epoch_start",
+        "epoch_end": "_epoch_end",
+    }
     transient = ("_latest",)
 
     def __init__(
@@ -48,28 +70,38 @@ class LowRankQ(MDPAgent):
         seed: int | None = None,
     ) -> None:
         super().__init__(env, n_states, n_actions, seed)
-        self.gamma, shape = discount(gamma), self.shape
-        self.rank = None if rank is None else checks.matrix_rank(rank, shape)
+        n_states, n_actions = self.shape
+        self.gamma = discount(gamma)
+        self.rank = None if rank is None else checks.matrix_rank(rank, self.shape)
         self.anchors = bool(anchors)
-        self.visits = np.zeros(shape, np.int64)
-        self._sums = np.zeros((2, *shape))  # of rewards and of their squares
-        self._successors = np.empty(0), np.empty(0, np.int64), np.zeros(self.visits.size + 1, np.int64)
-        self._terminates = False
-        self._values = np.zeros(shape[0])
+        self._experience = Experience(n_states, n_actions)
+        self._values = np.zeros(n_states)  # at the end of the last epoch
+        self._anchor_rows = np.zeros(n_states, bool)  # of any epoch
+        self._anchor_cols = np.zeros(n_actions, bool)
+        self._width = _FEWEST_ANCHORS
         self._latest: Floats | None = None
-        self._begin_epoch(*(self.rng.permutation(size)[:_FIRST_ANCHORS] for size in shape))
+        rows = self.rng.permutation(n_states)[:_FEWEST_ANCHORS]
+        cols = self.rng.permutation(n_actions)[:_FEWEST_ANCHORS]
+        self._checks = self.rng.permutation(n_states * n_actions)
+        self._begin_epoch(rows, cols, np.empty(0, np.int64))
+
+    @property
+    def visits(self) -> Ints | Floats:
+        """The number of samples of each state and action."""
+        return self._experience.sample_counts
 
     @property
     def q_values(self) -> Floats:
         """The estimate of the optimal Q, (S, A), read-only; zero before any sample."""
         if self._latest is None:
-            self._latest = self._iterate()[0] if self.num_timesteps else np.zeros(self.shape)
+            self._latest = self._solve().q_values if self.samples_seen else np.zeros(self.shape)
             self._latest.flags.writeable = False
         return self._latest
 
     @property
     def policy(self) -> Ints:
-        return self.q_values.argmax(axis=1)
+        """The best allowed action for each state, counted from zero."""
+        return np.where(self._experience.masks.allowed, self.q_values, -np.inf).argmax(axis=1)
 
     def _attach(self, collector: Collector) -> None:
         if not collector.generative:
@@ -77,128 +109,84 @@ class LowRankQ(MDPAgent):
         super()._attach(collector)
 
     def _act(self, observation: Any, deterministic: bool) -> Ints:
-        return self.q_values[self.spaces.states(observation)].argmax(axis=-1)
-
-    def _begin_epoch(self, rows: Ints, cols: Ints) -> None:
-        """Queue whole passes over these rows and columns. One that is listed twice gets twice the samples."""
-        pairs = np.arange(self.visits.size).reshape(self.visits.shape)
-        self.anchors = self.anchors and 2 * max(len(rows), len(cols)) < min(pairs.shape)
-        self._queue = (
-            np.concatenate([pairs[rows], pairs[:, cols]], axis=None) if self.anchors else pairs.ravel()
-        )
-        self._epoch_start = self.num_timesteps
-        self._epoch_end = self.num_timesteps + len(self._queue) * max(
-            4, self.num_timesteps // len(self._queue)
-        )
+        return self.policy[self.spaces.states(observation)]
 
     def _request(self) -> Queries:
-        times = np.arange(self.num_timesteps, min(self._epoch_end, self.num_timesteps + CHUNK))
-        pairs = self._queue[(times - self._epoch_start) % len(self._queue)]
-        return Queries(*np.divmod(pairs, self.spaces.n_actions))
+        times = np.arange(self.samples_seen, min(self._epoch_end, self.samples_seen + CHUNK))
+        steps = times - self._epoch_start
+        if not self.anchors:
+            pairs = self._queue.take(steps, mode="wrap")
+        else:
+            pairs = self._queue.take(steps - steps // _CHECK_EVERY, mode="wrap")
+            checking = steps % _CHECK_EVERY == _CHECK_EVERY - 1
+            checked_before = self._epoch_start // _CHECK_EVERY
+            pairs[checking] = self._checks.take(checked_before + steps[checking] // _CHECK_EVERY, mode="wrap")
+        return Queries(*np.divmod(pairs, self.shape[1]))
 
     def _absorb(self, samples: Transitions) -> None:
-        pairs, going = samples.states * self.spaces.n_actions + samples.actions, ~samples.terminated
-        for total, weights in zip(
-            (self.visits, *self._sums), (None, samples.rewards, samples.rewards**2), strict=True
-        ):
-            total += np.bincount(pairs, weights, total.size).reshape(total.shape)
-        seen = self._counts()
-        seen += sparse.csr_array(
-            (np.ones(going.sum()), (pairs[going], samples.next_states[going])), seen.shape
-        )
-        self._successors = seen.data, seen.indices.astype(np.int64), seen.indptr.astype(np.int64)
-        self._terminates |= not going.all()
+        self._experience.add(samples)
         self._latest = None
-        if self.num_timesteps < self._epoch_end:
+        if self.samples_seen < self._epoch_end:
             return
-        rows = cols = np.empty(0, np.int64)
+        none = np.empty(0, np.int64)
         if self.anchors:
-            q, left, right = self._iterate()
-            self._values = q.max(axis=1)
-            rows, cols = (
-                self._choose(left, self.visits.min(axis=1)),
-                self._choose(right, self.visits.min(axis=0)),
-            )
-            # An error in a greedy action's value comes back 1 / (1 - γ) times, so those are sampled too.
-            cols = np.append(cols, self.rng.choice(q.argmax(axis=1), 2))
-        self._begin_epoch(rows, cols)
+            self._begin_epoch(*self._next_anchors(self._solve()))
+        else:
+            self._begin_epoch(none, none, none)
 
-    def _counts(self) -> Any:
-        """How often each pair s·A + a led to each state without terminating."""
-        return sparse.csr_array(self._successors, shape=(self.visits.size, self.spaces.n_states))
+    def _solve(self) -> Solution:
+        anchors = (
+            Anchors(self._anchor_rows, self._anchor_cols, self.rank) if self._anchor_rows.any() else None
+        )
+        return iterate(self._experience, self.gamma, self._values, anchors)
 
-    def _choose(self, basis: Floats, weights: Ints) -> Ints:
+    def _next_anchors(self, solution: Solution) -> tuple[Ints, Ints, Ints]:
+        """The rows, the columns and the single entries that the next epoch samples."""
+        self._values = solution.q_values.max(axis=1)
+        if (
+            solution.completion is None or solution.check is None
+        ):  # it was told other samples than it asked for
+            return np.flatnonzero(self._anchor_rows), np.flatnonzero(self._anchor_cols), np.empty(0, np.int64)
+        _, left, right = solution.completion
+        visits = self._experience.visits
+        evenly = solution.noise * visits.size / self.samples_seen
+        has_failed = (
+            solution.check.residual_variance > _TOLERATED * evenly + (1e-9 * np.abs(self._values).max()) ** 2
+        )
+        self._width = max(_FEWEST_ANCHORS, 2 * right.shape[1] + 1, _WIDENING * self._width * has_failed)
+        rows = self._choose(left, visits.min(axis=1) * self._anchor_rows)
+        cols = self._choose(right, visits.min(axis=0) * self._anchor_cols)
+        greedy = self.rng.choice(solution.q_values.argmax(axis=1), _GREEDY_ANCHORS)
+        return rows, np.append(cols, greedy), np.flatnonzero(solution.check.suspects)
+
+    def _choose(self, basis: Floats, weights: Floats) -> Ints:
         """One anchor at random, then each time the one of most leverage given those sampled and chosen."""
-        count = max(_FIRST_ANCHORS, 2 * basis.shape[1] + 1)
-        share, chosen = weights.sum() / count, [self.rng.integers(len(basis))]
+        count = min(self._width, len(basis))
+        share = weights.sum() / count
+        chosen = [self.rng.integers(len(basis))]
         information = (basis.T * weights) @ basis + 1e-9 * np.eye(basis.shape[1])
-        while len(chosen) < count:
+        needed = max(_FEWEST_ANCHORS, 2 * basis.shape[1] + 1)
+        while len(chosen) < min(needed, count) and basis.size:
             information += share * np.outer(basis[chosen[-1]], basis[chosen[-1]])
             leverages = (np.linalg.solve(information, basis.T).T * basis).sum(axis=1)
-            chosen.append(leverages.argmax() if basis.size else self.rng.integers(len(basis)))
-        return np.array(chosen)
+            chosen.append(leverages.argmax())
+        # What the basis has missed has no leverage in it, so further anchors are drawn at random.
+        return np.append(chosen, self.rng.permutation(len(basis))[: count - len(chosen)])
 
-    def _iterate(self) -> tuple[Floats, Floats, Floats]:
-        """Value iteration on the samples: Q, and bases of its states and of its actions."""
-        gamma, counts, seen, visits = self.gamma, self._counts(), self.visits > 0, np.maximum(self.visits, 1)
-        means, squares = self._sums / visits
-        extremes = np.append(means[seen], [0.0] * self._terminates) / (1 - gamma)
-        low, high = extremes.min(), extremes.max()
-        values, left, right = (
-            self._values.clip(low, high),
-            np.empty((len(seen), 0)),
-            np.empty((len(seen.T), 0)),
-        )
-        by_row, by_col = self.visits.min(axis=1), self.visits.min(axis=0)
-        for _ in range(10 + int(20 / (1 - gamma))):
-            future = (counts @ values).reshape(seen.shape) / visits
-            q = means + gamma * future
-            if self.anchors and by_row.any() and by_col.any():
-                spread = (
-                    squares
-                    - means**2
-                    + gamma**2 * ((counts @ values**2).reshape(seen.shape) / visits - future**2)
-                )
-                # Pairs seen once show no spread, so until most are seen twice Q's own spread stands in.
-                freedom = (visits - 1).sum()
-                enough = freedom >= seen.sum()
-                variance = max((spread * self.visits).sum() / freedom, 0.0) if enough else q[seen].var()
-                q, left, right = _complete(q, by_row, by_col, variance, self.rank, right.shape[1])
-            else:
-                q[~seen] = q[seen].mean()
-            q = q.clip(low, high)
-            change = q.max(axis=1) - values
-            if np.abs(change).max() <= 1e-6 * (1 - gamma) * (high - low) + 1e-13 * max(high, -low):
-                break
-            # Where nothing terminates, a constant added to V comes back times γ: sum that series at once.
-            values = (
-                values + change + (0 if self._terminates else gamma / (1 - gamma) * change.mean())
-            ).clip(low, high)
-        return q, left, right
-
-
-def _complete(
-    q: Floats, by_row: Ints, by_col: Ints, variance: float, most: int | None, least: int
-) -> tuple[Floats, Floats, Floats]:
-    """All of Q, and its two bases, from the rows and columns with that many samples in each entry.
-
-    The anchor rows give a basis of the actions; each state's weights on it are fitted to the anchor columns.
-    Taking the mean out first may add one to the rank. The rank stays at ``least``, so that iterations settle.
-    """
-    rows, cols = np.flatnonzero(by_row), np.flatnonzero(by_col)
-    offset = q[rows].mean()
-    across = (q[rows] - offset) * np.sqrt(by_row[rows])[:, None]
-    down = (q[:, cols] - offset) * np.sqrt(by_col[cols])
-    (right, strengths), (left, _) = (_basis(lines, variance, most, least) for lines in (across, down.T))
-    design = right[cols] * np.sqrt(by_col[cols])[:, None]
-    ridge = variance * by_row.sum() / np.maximum(strengths**2, 1e-300)
-    weights = down @ design @ np.linalg.pinv(design.T @ design + np.diag(ridge), 1e-12, hermitian=True)
-    return offset + weights @ right.T, left, right
-
-
-def _basis(lines: Floats, variance: float, most: int | None, least: int) -> tuple[Floats, Floats]:
-    """The right singular vectors and values that stand above noise of that variance in each entry."""
-    _, strengths, directions = np.linalg.svd(lines, full_matrices=False)
-    noise = 1.1 * math.sqrt(variance) * np.sqrt(lines.shape).sum() + 1e-9 * strengths[0]
-    rank = max(least, min(int((strengths > noise).sum()), len(strengths) if most is None else most + 1))
-    return directions[:rank].T, strengths[:rank]
+    def _begin_epoch(self, rows: Ints, cols: Ints, entries: Ints) -> None:
+        """Queue whole passes over these. A row or a column that is listed twice gets twice the samples."""
+        pairs = np.arange(self._checks.size).reshape(self.shape)
+        if self.anchors and 2 * max(len(rows), len(cols)) < min(self.shape):
+            self._anchor_rows[rows] = True
+            self._anchor_cols[cols] = True
+            self._queue = np.concatenate([pairs[rows], pairs[:, cols], entries], axis=None)
+        else:
+            if self._anchor_rows.any():  # it goes on denoising, with every row and column as an anchor
+                self._anchor_rows[:] = True
+                self._anchor_cols[:] = True
+            self.anchors = False
+            self._queue = pairs.ravel()
+        on_queue = 1 - self.anchors / _CHECK_EVERY
+        passes = max(_FEWEST_PASSES, int(on_queue * self.samples_seen) // len(self._queue))
+        self._epoch_start = self.samples_seen
+        self._epoch_end = self.samples_seen + int(np.ceil(passes * len(self._queue) / on_queue))

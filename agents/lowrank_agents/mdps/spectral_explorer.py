@@ -1,6 +1,7 @@
 """The paper's reward-free algorithm: a trajectory for each action, an estimate of each, then a plan."""
 
-from typing import Any
+from dataclasses import replace
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -9,11 +10,12 @@ from lowrank_envs.support import checks
 from lowrank_envs.support.checks import Floats, Ints
 
 from ..collect import Queries, Request, Rollout
-from ..transitions.estimators import estimate_transitions, from_counts
+from ..transitions.estimators import estimate_transitions
+from ..transitions.kernel import KernelEstimate, estimate_kernel
 from .base import CHUNK
 from .model import Explorer
-from .tables.experience import Tally
-from .tables.model import Estimates, TableModel
+from .tables.model import TableModel
+from .tables.policies import draw_actions
 
 
 class SpectralExplorer(Explorer):
@@ -23,9 +25,13 @@ class SpectralExplorer(Explorer):
     rounds that double the samples. It never learns states that no single action leads to.
 
     Args:
+        env: a Gymnasium environment, or None.
+        n_states: the number of states, in place of an environment.
+        n_actions: the number of actions, likewise.
         rank: of each action's kernel; by default, chosen from the data.
         method: ``"refined"``, ``"spectral"`` (the paper's estimator) or ``"counts"`` (the baseline).
         splits: as in ``estimate_chain``. Other than 1, it keeps every transition in order.
+        seed: of the environment's first reset.
     """
 
     def __init__(
@@ -50,51 +56,67 @@ class SpectralExplorer(Explorer):
 
 
 class _ActionsInTurn(TableModel):
+    """Gives each action an equal share of a round of samples, one action after another."""
+
+    saved: ClassVar = {"round_end": "round_end", "steps": "_steps", "spent": "_spent"}
+
     def __init__(self, shape: tuple[int, int], rank: int | None, method: str, splits: int | str) -> None:
         super().__init__(shape, rank, method)
         self.splits = splits
         self.round_end = 0
-        self._steps: list[Ints] = []
-
-    def _turn(self) -> tuple[int, int, int]:
-        """The first action that lacks its share of the round, with the samples that it has and lacks."""
-        n_actions, taken = self.shape[1], self.experience.visits.sum(axis=0)
-        end = self.round_end if self.round_end > self.n_samples else self._next_round()
-        lacking = (end + np.arange(n_actions)[::-1]) // n_actions - taken
-        action = int(np.argmax(lacking > 0))
-        return action, int(taken[action]), int(lacking[action])
-
-    def _next_round(self) -> int:
-        pairs = self.shape[0] * self.shape[1]
-        return pairs << (self.n_samples // pairs).bit_length()
+        self._steps: list[Ints] = []  # actions, states and next states, in batches of shape (3, n)
+        self._spent = np.zeros(shape[1], np.int64)  # the steps of each action's turns
 
     def request(self, generative: bool) -> Request:
-        (action, taken, lacking), n_states = self._turn(), self.shape[0]
+        """The rest of the current action's turn."""
+        action, lacking = self._turn()
+        n_states = self.shape[0]
         n = min(lacking, CHUNK)
         if generative:
-            return Queries((taken + np.arange(n)) % n_states, np.full(n, action))
+            return Queries((self._spent[action] + np.arange(n)) % n_states, np.full(n, action))
         return Rollout(np.full(n_states, action), n)
 
     def absorb(self, samples: Transitions, weights: Floats | None = None) -> None:
+        """Count the samples. One taken in place of a masked action is part of that action's turn."""
+        actions = samples.actions
+        if samples.allowed.size:
+            wanted = self._turn()[0]
+            actions = np.where(samples.allowed[:, wanted], actions, wanted)
+        self._spent += np.bincount(actions, minlength=self.shape[1])
         super().absorb(samples, weights)
         if self.splits != 1:
-            self._steps.append(
-                np.stack([samples.actions, samples.states, samples.next_states])[:, ~samples.terminated]
-            )
-
-    def _fit(self, tally: Tally) -> Estimates:
-        if self.splits == 1:
-            return super()._fit(tally)
-        steps, estimates = np.hstack(self._steps), []
-        for action in range(self.shape[1]):
-            _, states, next_states = steps[:, steps[0] == action]
-            splits = self.splits if isinstance(self.splits, str) else min(self.splits, len(states))
-            estimates.append(
-                estimate_transitions(states, next_states, self.shape[0], self.rank, self.method, splits)
-                if len(states)
-                else from_counts(tally.matrix(action), self.rank, self.method)
-            )
-        return tuple(estimates)
+            steps = np.stack([samples.actions, samples.states, samples.next_states])
+            self._steps.append(steps[:, ~samples.terminated])
 
     def act(self, states: Ints, rng: np.random.Generator | None) -> Ints:
-        return np.full_like(states, self._turn()[0])
+        """The action whose turn it is; where that is masked, another."""
+        wanted = self._turn()[0]
+        allowed = self.allowed[states]
+        return np.where(allowed[..., wanted], wanted, draw_actions(1.0 * allowed, rng))
+
+    def _turn(self) -> tuple[int, int]:
+        """The first action that lacks its share of the round, and the samples that it lacks."""
+        n_actions = self.shape[1]
+        end = self.round_end if self.round_end > self.n_samples else self._next_round()
+        lacking = (end + np.arange(n_actions)[::-1]) // n_actions - self._spent
+        action = int(np.argmax(lacking > 0))
+        return action, int(lacking[action])
+
+    def _next_round(self) -> int:
+        """With no budget known, rounds end at S·A times a power of two."""
+        pairs = self.shape[0] * self.shape[1]
+        return pairs << (self.n_samples // pairs).bit_length()
+
+    def _fit(self) -> KernelEstimate:
+        if self.splits == 1:
+            return super()._fit()
+        counted = estimate_kernel(self.experience.transitions, method="counts")
+        estimates = list(counted.estimates)
+        steps = np.hstack(self._steps)
+        for action in np.unique(steps[0]):
+            _, states, next_states = steps[:, steps[0] == action]
+            splits = self.splits if isinstance(self.splits, str) else min(self.splits, len(states))
+            estimates[action] = estimate_transitions(
+                states, next_states, self.shape[0], self.rank, self.method, splits
+            )
+        return replace(counted, estimates=tuple(estimates))

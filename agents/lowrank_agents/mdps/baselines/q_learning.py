@@ -1,23 +1,50 @@
-"""Tabular Q-learning."""
+"""Tabular Q-learning (Watkins 1989)."""
 
-from typing import Any
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
 from lowrank_envs.record import Transitions
 from lowrank_envs.support import checks
-from lowrank_envs.support.checks import Ints
+from lowrank_envs.support.checks import Bools, Floats, Ints
 from lowrank_envs.support.jit import compiled
 
 from ...collect import Rollout
-from ..base import MDPAgent, discount, soft_greedy
+from ..base import MDPAgent, discount
+from ..tables.experience import Masks
+from ..tables.policies import soft_greedy
+
+_SHORTEST_BATCH = 32
+_PAIRS_A_STEP = 16  # renewing the policy takes time for each pair, so batches grow with the table
+
+
+class _Steps(NamedTuple):
+    states: Ints
+    actions: Ints
+    rewards: Floats
+    next_states: Ints
+    discounts: Floats
 
 
 class QLearning(MDPAgent):
     """Q(s, a) moves toward r + γ·max Q(s', ·) by a step of N(s, a)^−``decay``; it acts ε-greedily.
 
     The policy that it follows is renewed in short batches: every 32 steps on a small problem.
+
+    Args:
+        env: a Gymnasium environment, or None.
+        n_states: the number of states, in place of an environment.
+        n_actions: the number of actions, likewise.
+        gamma: the discount.
+        epsilon: the chance of a random action.
+        decay: the power by which the step shrinks, from 0 to 1.
+        seed: of the environment's first reset.
+
+    Attributes:
+        q_values, visits: the value of each state and action, and the number of its samples.
     """
+
+    saved: ClassVar = {"q_values": "q_values", "visits": "visits", "masks": "_masks"}
 
     def __init__(
         self,
@@ -34,42 +61,45 @@ class QLearning(MDPAgent):
         self.gamma = discount(gamma)
         self.epsilon = checks.number(epsilon, "epsilon", 0, 1)
         self.decay = checks.number(decay, "decay", 0, 1)
-        self.q_values, self.visits = np.zeros(self.shape), np.zeros(self.shape, np.int64)
+        self.q_values = np.zeros(self.shape)
+        self.visits = np.zeros(self.shape, np.int64)
+        self._masks = Masks(*self.shape)
 
     @property
     def policy(self) -> Ints:
-        return self.q_values.argmax(axis=1)
+        """The best allowed action for each state, counted from zero."""
+        return self._allowed_values().argmax(axis=1)
+
+    def _allowed_values(self) -> Floats:
+        return np.where(self._masks.allowed, self.q_values, -np.inf)
 
     def _request(self) -> Rollout:
-        policy = (1 - self.epsilon) * soft_greedy(self.q_values) + self.epsilon / self.shape[1]
-        batch = max(32, self.q_values.size // 16)
-        return Rollout(policy, batch - self.num_timesteps % batch)
+        allowed = self._masks.allowed
+        uniform = allowed / allowed.sum(axis=1, keepdims=True)
+        policy = (1 - self.epsilon) * soft_greedy(self._allowed_values()) + self.epsilon * uniform
+        batch = max(_SHORTEST_BATCH, self.q_values.size // _PAIRS_A_STEP)
+        return Rollout(policy, batch - self.samples_seen % batch)
 
     def _absorb(self, samples: Transitions) -> None:
-        discounts = self.gamma * ~samples.terminated
-        steps = map(np.array, (samples.states, samples.actions, samples.rewards, samples.next_states))
-        _update(self.q_values, self.visits, self.decay, discounts, *steps)
+        self._masks.add(samples)
+        columns = (samples.states, samples.actions, samples.rewards, samples.next_states)
+        steps = _Steps(*map(np.array, columns), discounts=self.gamma * ~samples.terminated)
+        _update(self.q_values, self.visits, self._masks.allowed, self.decay, steps)
 
     def _act(self, observation: Any, deterministic: bool) -> Ints:
-        return self.q_values[self.spaces.states(observation)].argmax(axis=-1)
+        return self.policy[self.spaces.states(observation)]
 
 
 @compiled
-def _update(
-    q: Any,
-    visits: Any,
-    decay: float,
-    discounts: Any,
-    states: Any,
-    actions: Any,
-    rewards: Any,
-    next_states: Any,
-) -> None:
-    for t in range(len(states)):
-        state, action, best = states[t], actions[t], -np.inf
-        for other in range(q.shape[1]):
-            best = max(best, q[next_states[t], other])
+def _update(q_values: Floats, visits: Ints, allowed: Bools, decay: float, steps: _Steps) -> None:
+    for t in range(len(steps.states)):
+        state = steps.states[t]
+        action = steps.actions[t]
+        next_state = steps.next_states[t]
+        best = -np.inf
+        for other in range(q_values.shape[1]):
+            if allowed[next_state, other]:
+                best = max(best, q_values[next_state, other])
         visits[state, action] += 1
-        q[state, action] += (rewards[t] + discounts[t] * best - q[state, action]) / visits[
-            state, action
-        ] ** decay
+        error = steps.rewards[t] + steps.discounts[t] * best - q_values[state, action]
+        q_values[state, action] += error / visits[state, action] ** decay

@@ -2,14 +2,27 @@
 
 from typing import Any
 
+import numpy as np
+
+from lowrank_envs.support.checks import Floats
+
 from ..optimistic_explorer import OptimisticExplorer
-from ..tables.exploring import GreedyCountTables
+from ..tables.belief import Belief
+from ..tables.exploring import ExploringTables
+from ..tables.policies import soft_greedy
+from ..tables.steering import EXPLORING_GAMMA
 
 
 class RFExpress(OptimisticExplorer):
     """Greedy on W = β/N + P̂·max W, with P̂ from plain counts; it plans in P̂ too.
 
     As in its authors' experiment, W is not clipped, so β cancels. W is discounted, not cut at a horizon.
+
+    Args:
+        env: a Gymnasium environment, or None.
+        n_states: the number of states, in place of an environment.
+        n_actions: the number of actions, likewise.
+        seed: of the environment's first reset.
     """
 
     def __init__(
@@ -23,4 +36,14 @@ class RFExpress(OptimisticExplorer):
         super().__init__(env, n_states=n_states, n_actions=n_actions, method="counts", seed=seed)
 
     def _new_learner(self) -> Any:
-        return GreedyCountTables(self.shape, self.rank, self.method)
+        return _GreedyTables(self.shape, self.rank, self.method)
+
+
+class _GreedyTables(ExploringTables):
+    def _steer(self, belief: Belief, recent: Floats) -> Floats:
+        start = np.zeros(self.shape[0])
+        # An untried pair may lead anywhere, so it is taken to keep its bonus for ever.
+        tried = belief.tries > 0
+        bonus = np.where(tried, 1 / (belief.tries + 1), 1 / (1 - EXPLORING_GAMMA))
+        dynamics = belief.endless_dynamics.scaled(1.0 * tried)
+        return soft_greedy(dynamics.iterate(bonus, EXPLORING_GAMMA, start)[1])

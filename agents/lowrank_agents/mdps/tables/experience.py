@@ -1,116 +1,125 @@
-"""All that a model-based agent keeps of its samples: sparse counts, and sums for each state and action."""
+"""All that a tabular agent keeps of its samples: sparse counts, and sums for each state and action."""
+
+from typing import ClassVar
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from lowrank_envs.record import Transitions
-from lowrank_envs.support.checks import Floats, Ints
+from lowrank_envs.support.checks import Bools, Floats, Ints
+
+from ...transitions.counts import TransitionCounts
+from .means import Means, pooled_means
 
 
-class Tally:
-    """How often each transition occurred, under the sorted keys (a·S + s)·S + s'."""
+class Masks:
+    """What ``info["action_mask"]`` has shown.
 
-    def __init__(self, n_states: int) -> None:
-        self.n_states = n_states
-        self._keys, self._counts = np.empty(0, np.int64), np.empty(0)
-        self._waiting: list[Ints] = []  # merged once they outnumber the keys, so that adding is cheap
-        self._n_waiting = 0
+    Attributes:
+        allowed: (S, A), the actions that it has ever allowed. A state that has shown no mask allows all.
+    """
 
-    def add(self, states: Ints, actions: Ints, next_states: Ints) -> None:
-        self._waiting.append((actions * self.n_states + states) * self.n_states + next_states)
-        self._n_waiting += len(states)
-        if self._n_waiting > len(self._keys) or len(self._waiting) > 1000:
-            self._merge()
+    saved: ClassVar = {"allowed": "allowed", "shown": "_shown"}
 
-    def copy_from(self, other: "Tally") -> None:
-        other._merge()
-        self._keys, self._counts = other._keys.copy(), other._counts.copy()
+    def __init__(self, n_states: int, n_actions: int) -> None:
+        self.allowed = np.ones((n_states, n_actions), bool)
+        self._shown = np.zeros(n_states, bool)
 
-    def matrix(self, action: int) -> csr_array:
-        """The S x S counts of one action."""
-        self._merge()
-        size = self.n_states
-        starts = np.searchsorted(self._keys, (action * size + np.arange(size + 1)) * size)
-        part = slice(starts[0], starts[-1])
-        return csr_array(
-            (self._counts[part].copy(), self._keys[part] % size, starts - starts[0]), (size, size)
-        )
-
-    def _merge(self) -> None:
-        if self._waiting:
-            keys, counts = np.unique(np.concatenate(self._waiting), return_counts=True)
-            places = np.searchsorted(self._keys, keys)
-            known = np.append(self._keys, -1)[places] == keys
-            self._counts[places[known]] += counts[known]
-            self._keys = np.insert(self._keys, places[~known], keys[~known])
-            self._counts = np.insert(self._counts, places[~known], counts[~known])
-            self._waiting, self._n_waiting = [], 0
+    def add(self, samples: Transitions) -> None:
+        """Note the masks of these samples, if they have any."""
+        for states, masks in (samples.states, samples.allowed), (samples.next_states, samples.next_allowed):
+            if masks.size:
+                places, actions = np.nonzero(masks)
+                states = states[places]
+                self.allowed[states[~self._shown[states]]] = False
+                self.allowed[states, actions] = True
+                self._shown[states] = True
 
 
 class Experience:
-    """Transitions that terminate are counted beside the others, so the kernel is the law given going on."""
+    """Steps that terminate are counted beside the others, so ``transitions`` gives the law given going on.
+
+    Attributes:
+        visits, endings: (S, A), the samples of each pair, and those of them that terminated.
+        arrivals: (S,), the entries into each state after which the episode went on.
+        ended_in: (S,), whether an episode has terminated on entering the state.
+        origin: the first reward. Rewards are summed about it, to keep their precision.
+        sums, squares: (S, A), of the rewards less ``origin``, and of their squares.
+    """
+
+    saved: ClassVar = {
+        "transitions": "transitions",
+        "masks": "masks",
+        "visits": "visits",
+        "endings": "endings",
+        "arrivals": "arrivals",
+        "ended_in": "ended_in",
+        "origin": "origin",
+        "sums": "sums",
+        "squares": "squares",
+    }
 
     def __init__(self, n_states: int, n_actions: int) -> None:
-        self.tally = Tally(n_states)
-        self.visits = np.zeros((n_states, n_actions), np.int64)
-        self.endings = np.zeros((n_states, n_actions), np.int64)
-        self.arrivals = np.zeros(n_states, np.int64)  # within an episode
+        self.transitions = TransitionCounts(n_states, n_actions)
+        self.masks = Masks(n_states, n_actions)
+        self.visits = np.zeros((n_states, n_actions))
+        self.endings = np.zeros((n_states, n_actions))
+        self.arrivals = np.zeros(n_states)
         self.ended_in = np.zeros(n_states, bool)
-        self._origin: float | None = (
-            None  # the first reward; sums are taken about it, to keep their precision
-        )
-        self._sums, self._squares = np.zeros((2, n_states, n_actions))
+        self.origin: float | None = None
+        self.sums = np.zeros((n_states, n_actions))
+        self.squares = np.zeros((n_states, n_actions))
 
-    def add(self, samples: Transitions) -> None:
-        pairs, ended = samples.states * self.visits.shape[1] + samples.actions, samples.terminated
-        if self._origin is None:
-            self._origin = float(samples.rewards[0])
-        rewards = samples.rewards - self._origin
-        for table, amount in (self.visits, 1), (self._sums, rewards), (self._squares, rewards**2):
-            np.add.at(table.reshape(-1), pairs, amount)
-        np.add.at(self.endings.reshape(-1), pairs[ended], 1)
-        np.add.at(self.arrivals, samples.next_states[~(ended | samples.truncated)], 1)
-        self.ended_in[samples.next_states[ended]] = True
-        self.tally.add(samples.states[~ended], samples.actions[~ended], samples.next_states[~ended])
+    def add(self, samples: Transitions, weights: Floats | None = None) -> None:
+        """Count checked samples, at least one; each ``weights`` times, or once."""
+        if self.origin is None:
+            self.origin = float(samples.rewards[0])
+        times = np.ones(len(samples.actions)) if weights is None else weights
+        pairs = samples.states * self.visits.shape[1] + samples.actions
+        rewards = samples.rewards - self.origin
+        np.add.at(self.visits.reshape(-1), pairs, times)
+        np.add.at(self.sums.reshape(-1), pairs, times * rewards)
+        np.add.at(self.squares.reshape(-1), pairs, times * rewards**2)
+        np.add.at(self.arrivals, samples.next_states, times * ~(samples.terminated | samples.truncated))
+        self.masks.add(samples)
+
+        going: Bools | slice = slice(None)
+        if samples.terminated.any():
+            ended = samples.terminated & (times > 0)
+            going = ~samples.terminated
+            np.add.at(self.endings.reshape(-1), pairs[ended], times[ended])
+            self.ended_in[samples.next_states[ended]] = True
+        self.transitions.add(
+            samples.states[going],
+            samples.actions[going],
+            samples.next_states[going],
+            None if weights is None else weights[going],
+        )
 
     @property
-    def terminal(self) -> np.ndarray:
+    def sample_counts(self) -> Ints | Floats:
+        """A copy of ``visits``, as whole numbers unless fractional weights were given."""
+        whole = self.visits.astype(np.int64)
+        return whole if np.array_equal(whole, self.visits) else self.visits.copy()
+
+    @property
+    def terminal(self) -> Bools:
         """The states in which episodes have ended, and from which nothing was ever done."""
         return self.ended_in & ~self.visits.any(axis=1)
 
-    def rewards(self) -> tuple[Floats, Floats]:
-        """The mean reward of each state and action, and its standard error."""
-        means, errors = _shrunk(self._sums, self._squares, self.visits)
-        return np.where(self.terminal[:, None], 0.0, means + (self._origin or 0.0)), errors
+    def rewards(self, blocks: Ints | None = None) -> Means:
+        """The mean reward of each pair. Look-alike states, if ``blocks`` names them, may share theirs."""
+        means = pooled_means(self.sums, self.squares, self.visits, blocks)
+        return means._replace(
+            values=np.where(self.terminal[:, None], 0.0, means.values + (self.origin or 0.0))
+        )
 
-    def continuing(self) -> Floats:
-        """The chance that the episode goes on, for each state and action."""
+    def continuing(self, blocks: Ints | None = None) -> Floats:
+        """The chance that the episode goes on after each pair, with ``blocks`` as in ``rewards``."""
         if not self.ended_in.any():
             return np.ones(self.visits.shape)
-        ending = _shrunk(self.endings, self.endings, self.visits)[0]
+        ending = pooled_means(self.endings, self.endings, self.visits, blocks).values
         return np.where(self.terminal[:, None], 0.0, np.clip(1 - ending, 0, 1))
 
     def starts(self) -> Floats:
-        """The law of an episode's first state: such states are left more often than they are entered."""
-        surplus = np.maximum(self.visits.sum(axis=1) - self.arrivals, 0) + 1e-9
-        return surplus / surplus.sum()
-
-
-def _shrunk(sums: np.ndarray, squares: np.ndarray, visits: Ints) -> tuple[Floats, Floats]:
-    """Empirical Bayes: noise draws a pair's mean to its state's, and that to the overall mean."""
-    scatter = (squares - sums**2.0 / np.maximum(visits, 1)).sum()
-    noise = max(scatter, 0.0) / max(np.maximum(visits - 1, 0).sum(), 1)
-    overall = sums.sum() / max(visits.sum(), 1)
-    by_state = _toward(overall, sums.sum(axis=1)[None], visits.sum(axis=1)[None], noise)[0]
-    return _toward(by_state.T, sums, visits, noise)
-
-
-def _toward(prior: Floats, sums: np.ndarray, visits: Ints, noise: float) -> tuple[Floats, Floats]:
-    """Posterior means and deviations of cells, whose variance within a row comes from a one-way ANOVA."""
-    means, totals = sums / np.maximum(visits, 1), np.maximum(visits.sum(axis=1), 1)
-    between = (visits * (means - (sums.sum(axis=1) / totals)[:, None]) ** 2).sum()
-    freedom = np.maximum(np.count_nonzero(visits, axis=1) - 1, 0).sum()
-    weight = visits.sum() - ((visits**2.0).sum(axis=1) / totals).sum()
-    variance = max(between - noise * freedom, 0.0) / max(weight, 1.0)
-    share = visits * variance / (visits * variance + noise) if noise else 1.0 * (visits > 0)
-    return prior + share * (means - prior), np.sqrt((1 - share) * variance)
+        """How many episodes began in each state: such states are left more often than they are entered."""
+        return np.maximum(self.visits.sum(axis=1) - self.arrivals, 0)

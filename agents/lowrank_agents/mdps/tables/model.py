@@ -1,27 +1,40 @@
-"""A kernel for each action, estimated from counts, and plans in it."""
+"""A kernel estimated from counts, and exact plans in it that rely on nothing unknown."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from lowrank_envs.mdp.kernel import checked_table
 from lowrank_envs.record import Transitions
-from lowrank_envs.support.checks import Floats, Ints
+from lowrank_envs.support.checks import Bools, Floats, Ints
 
 from ...planning import Plan, solve
+from ...planning.problem import checked_gamma
 from ...transitions import backups
 from ...transitions.estimate import TransitionEstimate
-from ...transitions.estimators import check_settings, from_counts
-from .experience import Experience, Tally
+from ...transitions.estimators import check_settings
+from ...transitions.kernel import KernelEstimate, estimate_kernel
+from ..base import CHUNK
+from .belief import blocks_of
+from .experience import Experience
 
 Estimates = tuple[TransitionEstimate, ...]
 
+_SMALLEST_BATCH = 1024  # of samples that depend on no plan: below it, a request's overhead shows
+
 
 class TableModel:
-    """Keeps counts, and fits them when an estimate or a plan is next wanted."""
+    """Keeps counts, and fits them when an estimate or a plan is next wanted.
 
-    transient: Any = ("_estimates", "shape")
+    Args:
+        shape: (S, A).
+        rank: of the kernel, or None to choose it from the data.
+        method: the estimator, as in ``estimate_kernel``.
+    """
+
+    saved: ClassVar = {"n_samples": "n_samples", "experience": "experience", "warm_start": "_warm_start"}
+    transient: ClassVar[tuple[str, ...]] = ("_kernel", "_plan")
 
     def __init__(self, shape: tuple[int, int], rank: int | None, method: str) -> None:
         check_settings(shape[0], rank, method, copies=shape[1])
@@ -30,73 +43,155 @@ class TableModel:
         self.method = method
         self.n_samples = 0
         self.experience = Experience(*shape)
-        self._estimates: Estimates | None = None
+        self._warm_start: dict[str, Any] | None = None
+        self._kernel: KernelEstimate | None = None
+        self._plan: Plan | None = None
+
+    def absorb(self, samples: Transitions, weights: Floats | None = None) -> None:
+        """Count checked samples; each ``weights`` times, or once."""
+        self.experience.add(samples, weights)
+        self.n_samples += len(samples.actions)
+        self._kernel = None
+        self._plan = None
 
     @property
-    def visits(self) -> Ints:
+    def visits(self) -> Ints | Floats:
         """The number of samples of each state and action."""
-        return self.experience.visits.copy()
+        return self.experience.sample_counts
+
+    @property
+    def allowed(self) -> Bools:
+        """(S, A), the actions that no mask has ruled out."""
+        return self.experience.masks.allowed
+
+    @property
+    def kernel(self) -> KernelEstimate:
+        """The fit to all samples."""
+        if not self.n_samples:
+            raise ValueError("the agent has no samples to plan from: call learn or tell first")
+        if self._kernel is None:
+            self._kernel = self._fit()
+        return self._kernel
+
+    @property
+    def estimates(self) -> Estimates:
+        """For each action, the law of the next state given that the episode goes on."""
+        return self.kernel.estimates
 
     @property
     def continuing(self) -> Floats:
         """The estimated chance that the episode goes on after each state and action."""
-        return self.experience.continuing()
-
-    @property
-    def estimates(self) -> Estimates:
-        """For each action, the law of the next state given that the episode goes on, from all samples."""
-        if not self.n_samples:
-            raise ValueError("the agent has no samples to plan from: call learn or tell first")
-        if self._estimates is None:
-            self._estimates = self._fit(self.experience.tally)
-        return self._estimates
-
-    def _fit(self, tally: Tally) -> Estimates:
-        return tuple(
-            from_counts(tally.matrix(action), self.rank, self.method) for action in range(self.shape[1])
-        )
-
-    def absorb(self, samples: Transitions, weights: Floats | None = None) -> None:
-        self.experience.add(samples)
-        self.n_samples += len(samples.actions)
-        self._estimates = None
+        return self.experience.continuing(self._blocks())
 
     def solve_for(self, rewards: ArrayLike, gamma: float | None, horizon: int | None) -> Plan:
-        estimates, going = self.estimates, self.continuing
+        """The best plan for given rewards, with the arguments of ``solve``.
+
+        The estimate guesses where an unknown pair leads. The plan relies on that guess only if the
+        next value is mostly chance anyway, or if the estimator is the paper's.
+        """
+        table = checked_table(rewards, *self.shape, "rewards")
+        plan = self._solve(table, gamma, horizon, self.allowed)
+        usable = self._usable()
+        if self.method == "spectral" or usable[self.allowed].all() or not self._is_predictable(plan):
+            return plan
+        return self._solve_within(table, gamma, horizon, usable)
+
+    def _fit(self) -> KernelEstimate:
+        return estimate_kernel(
+            self.experience.transitions,
+            self.rank,
+            self.method,
+            self._warm_start,
+            starts=self._start_counts(),
+            endings=self.experience.endings,
+        )
+
+    def _start_counts(self) -> Floats | None:
+        """How many episodes began in each state, if the samples are known to come from whole episodes."""
+        return None
+
+    def _keep_warm_start(self) -> None:
+        """Let later fits start from this one. Only steering does: a look changes nothing that follows."""
+        self._warm_start = self.kernel.warm_start
+        self._kernel = None
+        self._plan = None
+
+    def _blocks(self) -> Ints | None:
+        return blocks_of(self.kernel) if self.n_samples and self.method == "refined" else None
+
+    def _doubling_batch(self) -> int:
+        return min(max(self.n_samples, _SMALLEST_BATCH), CHUNK)
+
+    def _usable(self) -> Bools:
+        """The allowed pairs that have a sample's worth of evidence, their own or their look-alikes'."""
+        return self.allowed & ((self.experience.visits > 0) | (self.kernel.worth >= 1))
+
+    def _is_predictable(self, plan: Plan) -> bool:
+        """Whether the next value depends more on the pair than on chance, as where moves are local."""
+        values = first_values(plan)
+        values = values - values.mean()
+        weights = self.experience.visits - self.experience.endings
+        if not weights.any():
+            return True
+        means = self._expect(values)
+        overall = np.average(means, weights=weights)
+        between = np.average((means - overall) ** 2, weights=weights)
+        within = np.average(self._expect(values**2) - means**2, weights=weights)
+        return bool(between > within)
+
+    def _solve_within(self, rewards: Floats, gamma: float | None, horizon: int | None, usable: Bools) -> Plan:
+        """The best plan of ``usable`` pairs. A state that has none leads to the worst state that has."""
+        blind = ~usable.any(axis=1)
+        choices = np.where(blind[:, None], self.allowed, usable)
+        plan = self._solve(rewards, gamma, horizon, choices)
+        blind &= ~self.experience.terminal
+        if horizon is not None or not (blind & self._entered()).any() or not self._is_predictable(plan):
+            return plan
+        worst = plan.values[usable.any(axis=1)].min()
+        ahead = checked_gamma(gamma, horizon) * worst
+        return self._solve(rewards + ahead * blind[:, None], gamma, horizon, choices, stop=blind)
+
+    def _entered(self) -> Bools:
+        return self.experience.transitions.matrix().sum(axis=0) > 0
+
+    def _solve(
+        self, rewards: Floats, gamma: float | None, horizon: int | None, choices: Bools, stop: Any = False
+    ) -> Plan:
+        """The best plan among the (S, A) ``choices``. Nothing follows the states marked in ``stop``."""
+        discount = checked_gamma(gamma, horizon)
+        # No two policies are further apart than this, so an action that costs it is never the best.
+        ruin = np.ptp(np.append(rewards, 0.0)) * (horizon or 1 / (1 - discount)) + 1e-6
+        rewards = rewards - ruin * ~choices
+        estimates = self.estimates
+        going = self.continuing * ~np.reshape(stop, (-1, 1))
         plan = solve(estimates, rewards, gamma, horizon=horizon, continuing=going)
-        if self.method == "refined" and horizon is None:
-            missed = np.transpose([backups.corrections(estimate, plan.values) for estimate in estimates])
-            if missed.any():
-                missed *= going * (0.99 if gamma is None else gamma)  # the default of solve
-                table = checked_table(rewards, *self.shape, "rewards")
-                plan = solve(estimates, table + missed, gamma, continuing=going, warm_start=plan)
-        return plan
+        if self.method != "refined" or horizon is not None:
+            return plan
+        missed = np.transpose([backups.corrections(estimate, plan.values) for estimate in estimates])
+        if not missed.any():
+            return plan
+        return solve(estimates, rewards + discount * going * missed, gamma, continuing=going, warm_start=plan)
 
-    def _errors(self, estimates: Estimates, values: Floats, gamma: float) -> Floats:
-        """The standard error of each one-step backup r + γ·V(s')."""
-        future = np.transpose([backups.standard_errors(estimate, values) for estimate in estimates])
-        going, visits = self.continuing, self.experience.visits
-        expected = np.transpose([estimate.operator @ values for estimate in estimates])
-        ending = going * (1 - going) * expected**2 / (visits + 1)
-        return np.sqrt(self.experience.rewards()[1] ** 2 + gamma**2 * (going * future**2 + ending))
+    def _expect(self, values: Floats) -> Floats:
+        """The expected next value of each pair, given that the episode goes on."""
+        return np.transpose([estimate.operator @ values for estimate in self.estimates])
 
-    def _span(self, q_values: Floats) -> float:
-        """How far apart the values of the pairs tried lie: what one surprise could gain or lose."""
+    def _span(self, q_values: Floats, pairs: Bools) -> float:
+        """How far apart the values of these pairs lie: what one surprise could gain or lose."""
         ending = [0.0] if self.experience.ended_in.any() else []
-        return float(np.ptp(np.append(q_values[self.experience.visits > 0], ending)))
+        spread = np.append(q_values[pairs], ending)
+        return float(np.ptp(spread)) if len(spread) else 0.0
 
 
 class TablePlanner(TableModel):
-    """A model that learns the rewards too."""
+    """A model that learns the rewards too. A subclass sets the discount ``gamma``."""
 
-    transient = ("_plan",)
     gamma: float
-    _plan: Plan | None
 
     @property
     def rewards(self) -> Floats:
         """The estimated mean reward of each state and action."""
-        return self.experience.rewards()[0]
+        return self.experience.rewards(self._blocks()).values
 
     @property
     def policy(self) -> Ints:
@@ -104,28 +199,21 @@ class TablePlanner(TableModel):
         return self.plan().policy if self.n_samples else np.zeros(self.shape[0], np.int64)
 
     def plan(self, *, horizon: int | None = None) -> Plan:
-        """The best plan in the estimated MDP. It takes no untried action in a state where any was tried."""
+        """The best plan in the estimated MDP. Where any action is known, it takes no unknown one."""
         if horizon is not None:
-            return self._careful_plan(horizon)
+            return self._best_plan(horizon)
         if self._plan is None:
-            self._plan = self._careful_plan(None)
+            self._plan = self._best_plan(None)
         return self._plan
-
-    def _careful_plan(self, horizon: int | None) -> Plan:
-        return self._tried_plan(self.rewards, horizon)
-
-    def _tried_plan(self, rewards: Floats, horizon: int | None) -> Plan:
-        # No two policies are further apart than this, so an action that costs it is never the best.
-        ruin = np.ptp(np.append(rewards, 0.0)) * (horizon or 1 / (1 - self.gamma)) + 1e-6
-        tried = self.experience.visits > 0
-        return self.solve_for(
-            rewards - ruin * (~tried & tried.any(axis=1, keepdims=True)), self.gamma, horizon
-        )
-
-    def absorb(self, samples: Transitions, weights: Floats | None = None) -> None:
-        super().absorb(samples, weights)
-        self._plan = None
 
     def act(self, states: Ints, rng: np.random.Generator | None) -> Ints:
         """The best action found for each state."""
         return self.policy[states]
+
+    def _best_plan(self, horizon: int | None) -> Plan:
+        return self._solve_within(self.rewards, self.gamma, horizon, self._usable())
+
+
+def first_values(plan: Plan) -> Floats:
+    """The (S,) values of a plan, at the first step if it has a horizon."""
+    return plan.values if plan.horizon is None else plan.values[0]

@@ -8,8 +8,10 @@ from lowrank_envs.support.checks import Floats
 from ...collect import Rollout
 from ...planning import Plan, evaluate
 from ...transitions import backups
-from ..base import CHUNK
-from .model import TablePlanner
+from .model import TablePlanner, first_values
+
+_ERRORS = 0.5  # standard errors taken off each backup; they add up along a path, so a whole one is too much
+_SURPRISES = 2.0  # a pair with N samples is charged this many spans of the values, over (N + 1)²
 
 
 class OfflineTables(TablePlanner):
@@ -21,7 +23,10 @@ class OfflineTables(TablePlanner):
         super().__init__(shape, rank, method)
         self.gamma = gamma
         self.pessimism = pessimism
-        self._plan: Plan | None = None
+
+    def request(self, generative: bool) -> Rollout:
+        """Random actions."""
+        return Rollout(np.full(self.shape, 1 / self.shape[1]), self._doubling_batch())
 
     def evaluate(self, policy: Plan | ArrayLike, *, horizon: int | None = None) -> Floats:
         """The estimated values, with no penalty, of a plan, of (S,) actions or of (S, A) probabilities."""
@@ -29,19 +34,33 @@ class OfflineTables(TablePlanner):
             self.estimates, self.rewards, policy, self.gamma, horizon=horizon, continuing=self.continuing
         )
 
-    def _careful_plan(self, horizon: int | None) -> Plan:
-        plain = super()._careful_plan(horizon).q_values
-        penalty = self._penalty(plain if horizon is None else plain[0]) * ~self.experience.terminal[:, None]
-        return self._tried_plan(self.rewards - penalty, horizon)
+    def _best_plan(self, horizon: int | None) -> Plan:
+        plain = super()._best_plan(horizon)
+        if not self.pessimism:
+            return plain
+        penalty = _ERRORS * self._errors(first_values(plain)) + _SURPRISES * self._surprises(plain)
+        penalty[self.experience.terminal] = 0
+        return self._solve_within(
+            self.rewards - self.pessimism * penalty, self.gamma, horizon, self._usable()
+        )
 
-    def _penalty(self, q_values: Floats) -> Floats:
-        visits, estimates, values = self.experience.visits, self.estimates, q_values.max(axis=1)
-        # A thin row may belong to another component, or have outcomes of its own that the log missed.
-        components = np.array([backups.component_span(estimate, values) for estimate in estimates])
+    def _errors(self, values: Floats) -> Floats:
+        """The standard error of each one-step backup r + γ·V(s')."""
+        going = self.continuing
+        of_moving = np.transpose([backups.standard_errors(estimate, values) for estimate in self.estimates])
+        of_ending = going * (1 - going) * self._expect(values) ** 2 / (self.experience.visits + 1)
+        of_rewards = self.experience.rewards(self._blocks()).errors
+        return np.sqrt(of_rewards**2 + self.gamma**2 * (going * of_moving**2 + of_ending))
+
+    def _surprises(self, plan: Plan) -> Floats:
+        """A thin row may belong to another component, or have outcomes of its own that the log missed."""
+        visits = self.experience.visits
+        estimates = self.estimates
+        q_values = plan.q_values if plan.horizon is None else plan.q_values[0]
+        components = np.array(
+            [backups.component_span(estimate, first_values(plan)) for estimate in estimates]
+        )
         strengths = np.minimum([estimate.strength for estimate in estimates], visits.sum(axis=0))
         worth = np.where(visits > 0, visits + strengths, 0)
-        surprise = np.maximum(components / (visits + 1) ** 2, self._span(q_values) / (worth + 1) ** 2)
-        return self.pessimism * (self._errors(estimates, values, self.gamma) / 2 + 2 * surprise)
-
-    def request(self, generative: bool) -> Rollout:
-        return Rollout(np.full(self.shape, 1 / self.shape[1]), min(max(self.n_samples, 1024), CHUNK))
+        span = self._span(q_values, (visits > 0) & self.allowed)
+        return np.maximum(components / (visits + 1) ** 2, span / (worth + 1) ** 2)

@@ -1,35 +1,78 @@
-"""The learner behind ``LowRankRL`` on tables."""
+"""The learner behind ``LowRankRL`` on tables.
+
+No bonus can be large enough for a reward that has not been seen, so two plans take turns. One explores, blind
+to rewards and their units. The other earns, with a bonus for what is uncertain about the known rewards.
+"""
 
 import math
+from typing import ClassVar
 
 import numpy as np
 
-from ...planning import Plan
-from .model import Estimates, TablePlanner
+from lowrank_envs.support.checks import Floats
+
+from .belief import Belief
+from .model import TablePlanner
 from .steering import Steering
+
+_PROMISING = 0.5  # the explorer has every turn while it is likelier than not to meet something novel
+_NOVEL = 0.01  # a pair that is this likely to surprise, on each of 100 steps, makes a plan promising
+_PATIENCE = 1.5  # but not once the samples have grown by this factor since it last met such a pair
+_EXPLORING = 1.0  # otherwise its share of the turns is this times √(pairs/samples), and at most half
+_ERRORS = 2.0  # the bonus for earning, in standard errors of a backup
 
 
 class OnlineTables(Steering, TablePlanner):
-    """A pair's bonus is its backup's standard error, plus one for outcomes not yet seen."""
+    """Explores while that is fruitful, and ever more rarely afterwards."""
 
-    trust = 2.0
+    saved: ClassVar = {
+        "values": "_values",
+        "novel_at": "_novel_at",
+        "turns_owed": "_turns_owed",
+    }
 
     def __init__(self, shape: tuple[int, int], rank: int | None, method: str, gamma: float) -> None:
         super().__init__(shape, rank, method)
         self.gamma = gamma
-        self._plan: Plan | None = None
-        self._deviations, self._surprise = np.zeros(self.shape), 1.0  # as of the last fit
+        self._values = np.zeros(shape[0])  # with no bonus, as last planned
+        self._novel_at = 0
+        self._turns_owed = 0.0  # to the explorer
 
-    def _refitted(self, estimates: Estimates) -> None:
-        plan = self.solve_for(self.rewards, self.gamma, None)
-        self._deviations = self._errors(estimates, plan.values, self.gamma) * np.sqrt(
-            self.experience.visits + 1
-        )
+    def _steer(self, belief: Belief, recent: Floats) -> Floats:
+        if (
+            belief.novelty[recent > 0].max(initial=0) > _NOVEL
+            or (recent == belief.experience.visits)[recent > 0].any()
+        ):
+            self._novel_at = self.n_samples
+        self._turns_owed += min(0.5, _EXPLORING * math.sqrt(np.count_nonzero(belief.known) / self.n_samples))
+        if self._turns_owed >= 1:
+            self._turns_owed -= 1
+            return self._explore(belief)[1]
+        if self.n_samples <= _PATIENCE * self._novel_at + 100:
+            chances, policy = self._explore(belief)
+            places = recent.sum(axis=1)
+            if places @ chances > _PROMISING * places.sum():
+                return policy
+        return self._earn(belief)
+
+    def _earn(self, belief: Belief) -> Floats:
+        """The policy that is best if each pair is as good as it plausibly may be."""
+        dynamics = belief.dynamics
+        known = belief.known
+        rewards = belief.rewards
+        lowest = rewards.values[known].min()
+        values, q_values = dynamics.iterate(np.where(known, rewards.values, lowest), self.gamma, self._values)
+        self._values = values
+
         # While all values are equal, any scale serves that rounding does not swallow.
-        level, span = np.abs(plan.values).max(), self._span(plan.q_values)
-        self._surprise = span if span > 1e-9 * level else float(level) or 1.0
+        level = np.abs(values).max()
+        span = self._span(q_values, known & dynamics.allowed)
+        span = span if span > 1e-9 * level else float(level) or 1.0
 
-    def _steer(self) -> None:
-        samples = self.experience.visits + 1
-        unseen = self._surprise * math.log(self.n_samples) / (20 * samples)
-        self._follow(self.rewards, self._deviations / np.sqrt(samples) + unseen, self.gamma, restart=False)
+        variance = dynamics.next_variance(values, belief.continuing)
+        repeats = np.maximum(belief.samples - 1, 0)
+        usual = (variance * np.minimum(repeats, 1)).sum() / max(np.minimum(repeats, 1).sum(), 1)
+        variance = (belief.samples * variance + usual) / (belief.samples + 1)
+        errors = np.sqrt(rewards.errors**2 + self.gamma**2 * variance / (belief.samples + 1))
+        bonus = _ERRORS * errors + span * belief.novelty
+        return self._softened(dynamics.iterate(rewards.values + bonus, self.gamma, values)[1], bonus)

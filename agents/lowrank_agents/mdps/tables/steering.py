@@ -1,103 +1,95 @@
-"""The loop of an adaptive agent: plan with a bonus for what is little known, follow that plan, and repeat.
+"""The loop of an adaptive agent: plan roughly, follow that plan for a batch of steps, and repeat.
 
-Batches grow with the samples taken, and the kernel is refitted more rarely still, so the time of a run is a
-small multiple of that of its last fit. It steers by the current counts, with the last fit as their prior.
-
-A plan that is held for a whole batch may circle on a few pairs long after their bonus is used up, as it does
-where moves are deterministic. So the policy is a softmax, which grows softer while batches waste samples.
+The kernel is refitted more rarely, so the time of a run is a small multiple of that of its last fit.
 """
 
-from abc import abstractmethod
-from typing import Any, NamedTuple
+from abc import ABC, abstractmethod
+from typing import ClassVar
 
 import numpy as np
-from scipy.sparse import csr_array, diags_array
-from scipy.special import digamma
 
 from lowrank_envs.support.checks import Floats
 
 from ...collect import Request, Rollout
-from ...planning import solve
-from ..base import CHUNK, soft_greedy
-from .experience import Tally
-from .model import Estimates, TableModel
+from ..base import CHUNK
+from .belief import Belief, no_prior, prior_of
+from .model import TableModel
+from .pacing import Pacing
+from .policies import soft_greedy
 
-_BATCH_GROWTH, _REFIT_GROWTH = 0.08, 1.6
-_WASTE = 1.5  # the bonus that a batch may count on, over that which it earns
+EXPLORING_GAMMA = 0.99
+"""An explorer looks some hundred steps ahead whatever the task's discount: a far reward may be any size."""
 
-
-class _Rows(NamedTuple):
-    """A kernel in the form that ``solve`` takes."""
-
-    sparse: Any
-    row_factors: Floats
-    col_factors: Floats
+_FIRST_FIT = 50  # samples; fewer show no structure
+_REFIT_GROWTH = 2.0  # all earlier fits together then cost as much as the last
+_BLOCK_REFIT_GROWTH = 1.05  # while new states turn up, only a refit places them in their blocks
 
 
-class Steering(TableModel):
-    """``behaviour`` is the (S, A) policy being followed."""
+class Steering(TableModel, ABC):
+    """A model that chooses its own samples.
 
-    transient = ("_stale",)
-    softness_range = 0.1, 3.0
-    """Of the softmax's temperature in a state, in units of the best action's bonus."""
-    trust: float
-    """The most that the last fit is worth in a row, as a multiple of the samples that it saw there."""
+    Attributes:
+        behaviour: the (S, A) policy being followed.
+    """
 
-    def __init__(self, *settings: Any) -> None:
-        super().__init__(*settings)
-        self.behaviour = np.full(self.shape, 1 / self.shape[1])
-        self._batch_end, self._refit_at = self._batch(), 0
-        self._fitted = Tally(self.shape[0])
-        self._stale: Estimates | None = None  # the fit of _fitted
-        self._values, self._softness = np.zeros(self.shape[0]), self.softness_range[0]
-        self._visits_before = self.visits
+    saved: ClassVar = {
+        "behaviour": "behaviour",
+        "pacing": "_pacing",
+        "prior": "_prior",
+        "fitted_at": "_fitted_at",
+    }
+
+    def __init__(self, shape: tuple[int, int], rank: int | None, method: str) -> None:
+        super().__init__(shape, rank, method)
+        self.behaviour = np.full(shape, 1 / shape[1])
+        self._pacing = Pacing(shape)
+        self._prior = no_prior(*shape)
+        self._fitted_at = 0
 
     @abstractmethod
-    def _steer(self) -> None:
-        """Call ``_follow`` with what to aim for."""
-
-    def _refitted(self, estimates: Estimates) -> None:
-        """Called with each new fit."""
-
-    def _batch(self) -> int:
-        return int(max(16, self.behaviour.size / 50, _BATCH_GROWTH * self.n_samples))
+    def _steer(self, belief: Belief, recent: Floats) -> Floats:
+        """The (S, A) policy for the next batch, given the (S, A) visits of the last."""
 
     def request(self, generative: bool) -> Request:
-        if self.n_samples >= self._batch_end:
-            if self.n_samples >= self._refit_at:
-                self._fitted.copy_from(self.experience.tally)
-                self._stale, self._refit_at = self.estimates, int(_REFIT_GROWTH * self.n_samples)
-                self._refitted(self._stale)
-            before, now = self._visits_before + 1, self.experience.visits + 1
-            waste = (now / before - 1).sum() / (digamma(now) - digamma(before)).sum()
-            self._softness = float(np.clip(self._softness * waste / _WASTE, *self.softness_range))
-            self._steer()
-            self._batch_end, self._visits_before = self.n_samples + self._batch(), self.visits
-        return Rollout(self.behaviour.copy(), min(self._batch_end - self.n_samples, CHUNK))
+        """The rest of the current batch."""
+        if self.n_samples >= self._pacing.end:
+            recent = self._pacing.begin_batch(self.experience.visits, self.n_samples)
+            if self._refit_is_due():
+                self._refit()
+            self.behaviour = self._steer(Belief(self.experience, self._prior), recent)
+        return Rollout(self.behaviour.copy(), min(self._pacing.end - self.n_samples, CHUNK))
 
-    def _follow(self, rewards: Any, bonus: Floats, gamma: float, restart: bool) -> None:
-        """Behave as is best for ``rewards + bonus``. With ``restart``, the next episode counts too."""
-        if self._stale is None:
-            self._stale = self._fit(self._fitted)
-        kernel, going = [self._updated(*fit) for fit in enumerate(self._stale)], self.continuing
-        if restart and going.min() < 1:
-            starts = self.experience.starts()
-            kernel = [_restarting(rows, going[:, action], starts) for action, rows in enumerate(kernel)]
-        continuing = None if restart else going
-        plan = solve(kernel, rewards + bonus, gamma, continuing=continuing, warm_start=self._values)
-        self._values = plan.values.copy()
-        best_bonus = np.take_along_axis(bonus, plan.policy[:, None], axis=1)
-        self.behaviour = soft_greedy(plan.q_values, self._softness * best_bonus)
+    def _refit_is_due(self) -> bool:
+        if self.method != "refined" or self.n_samples < _FIRST_FIT:
+            return False
+        blocks = self._prior.blocks
+        has_strangers = (
+            len(blocks) and (self.experience.visits.any(axis=1) & ~self._prior.worth.any(axis=1)).any()
+        )
+        return self.n_samples >= self._fitted_at * (_BLOCK_REFIT_GROWTH if has_strangers else _REFIT_GROWTH)
 
-    def _updated(self, action: int, old: Any) -> _Rows:
-        own = self.experience.tally.matrix(action)
-        worth = np.minimum(old.strength, self.trust * (old.visits + 1)) + 1e-9
-        scale = 1 / (worth + own.sum(axis=1))
-        if old.sparse is not None:
-            own += diags_array(worth) @ csr_array(old.sparse)
-        return _Rows(diags_array(scale) @ own, old.row_factors * (worth * scale)[:, None], old.col_factors)
+    def _refit(self) -> None:
+        self._prior = prior_of(self.kernel)
+        self._fitted_at = self.n_samples
+        self._keep_warm_start()
 
+    def _start_counts(self) -> Floats | None:
+        return self.experience.starts()
 
-def _restarting(rows: _Rows, going: Floats, starts: Floats) -> _Rows:
-    left = np.column_stack([rows.row_factors * going[:, None], 1 - going])
-    return _Rows(diags_array(going) @ rows.sparse, left, np.vstack([rows.col_factors, starts]))
+    def _explore(self, belief: Belief) -> tuple[Floats, Floats]:
+        """The plan that meets something novel soonest, in this episode or a later one.
+
+        A pair counts as novel with the chance ``belief.novelty``, and nothing counts after that.
+
+        Returns:
+            The discounted chance of success from each state, (S,), and the policy, (S, A).
+        """
+        novelty = belief.novelty
+        dynamics = belief.endless_dynamics.scaled(1 - novelty)
+        chances, q_values = dynamics.iterate(novelty, EXPLORING_GAMMA, np.zeros(len(novelty)))
+        return chances, self._softened(q_values, novelty)
+
+    def _softened(self, q_values: Floats, bonus: Floats) -> Floats:
+        """A policy that strays from the best action where that is best for its bonus alone."""
+        best = q_values.argmax(axis=1, keepdims=True)
+        return soft_greedy(q_values, self._pacing.softness * np.take_along_axis(bonus, best, axis=1))

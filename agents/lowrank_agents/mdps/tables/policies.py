@@ -1,0 +1,30 @@
+"""From action values to a policy, and from a policy to actions."""
+
+import numpy as np
+
+from lowrank_envs.support.checks import Floats, Ints
+
+_TIE = 1e-12  # values this close, relative to their size, differ by rounding alone
+
+
+def soft_greedy(q_values: Floats, temperature: Floats | float = 0.0) -> Floats:
+    """Probabilities ∝ exp(Q / temperature). At zero, the best actions share them equally.
+
+    Args:
+        q_values: (S, A); -inf for an action that may not be taken.
+        temperature: one number, or (S, 1).
+
+    Returns:
+        The policy, (S, A).
+    """
+    best = q_values.max(axis=1, keepdims=True)
+    with np.errstate(over="ignore"):
+        chances = np.exp((q_values - best) / (temperature + _TIE * np.abs(best) + np.finfo(float).tiny))
+    return chances / chances.sum(axis=1, keepdims=True)
+
+
+def draw_actions(chances: Floats, rng: np.random.Generator | None) -> Ints:
+    """An action for each law along the last axis: drawn with ``rng``, or without it the likeliest."""
+    if rng is not None:
+        chances = chances / rng.standard_exponential(chances.shape)
+    return chances.argmax(axis=-1)
