@@ -10,3 +10,4 @@ autodoc_typehints = "description"
 autodoc_typehints_description_target = "documented"
 autodoc_member_order = "bysource"
 autosummary_ignore_module_all = False
+autosummary_imported_members = True

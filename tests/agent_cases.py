@@ -18,6 +18,7 @@ mdp = partial(gym.make, "LowRankMDP-v0", n_states=8, n_actions=3, rank=2)
 BANDIT_AGENTS = ["LowRankThompson", "LowRankLUCB", "SMEAE", "ESTR", "LRB", "EnsembleSampling", "LUCB"]
 INDEX_AGENTS = ["UCB", "MOSS", "Greedy", "ThompsonSampling", "RandomPlay"]
 MDP_AGENTS = ["SpectralExplorer", "OptimisticExplorer", "RFExpress", "LowRankRL", "OfflineRL", "QLearning"]
+MDP_AGENTS += ["PSRL", "UCBVI", "RMax"]
 
 CASES = {name: (getattr(agents, name), bandit, {}) for name in BANDIT_AGENTS + INDEX_AGENTS}
 CASES |= {name: (getattr(agents, name), mdp, {}) for name in MDP_AGENTS}

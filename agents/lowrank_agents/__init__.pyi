@@ -1,3 +1,5 @@
+from .analysis.chains import report_chain as report_chain
+from .analysis.plan import report_plan as report_plan
 from .bandits.base import BanditAgent as BanditAgent
 from .bandits.baselines.ensemble import EnsembleSampling as EnsembleSampling
 from .bandits.baselines.estr import ESTR as ESTR
@@ -18,14 +20,19 @@ from .collect import Queries as Queries
 from .collect import Rollout as Rollout
 from .collect import Visits as Visits
 from .comparing.compare import compare as compare
+from .comparing.comparison import Comparison as Comparison
 from .mdps.base import MDPAgent as MDPAgent
+from .mdps.baselines.psrl import PSRL as PSRL
 from .mdps.baselines.q_learning import QLearning as QLearning
+from .mdps.baselines.r_max import RMax as RMax
 from .mdps.baselines.rf_express import RFExpress as RFExpress
+from .mdps.baselines.ucbvi import UCBVI as UCBVI
 from .mdps.low_rank_q import LowRankQ as LowRankQ
 from .mdps.offline import OfflineRL as OfflineRL
 from .mdps.online import LowRankRL as LowRankRL
 from .mdps.optimistic_explorer import OptimisticExplorer as OptimisticExplorer
 from .mdps.spectral_explorer import SpectralExplorer as SpectralExplorer
+from .paper.reproduce import reproduce as reproduce
 from .planning import Plan as Plan
 from .planning import evaluate as evaluate
 from .planning import normalised_gap as normalised_gap
