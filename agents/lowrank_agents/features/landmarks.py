@@ -4,6 +4,7 @@ An action is held for several steps, and the point where it ends is spread over 
 blurs a little each time, so a move must be long enough to stand out from the blur.
 """
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,6 +31,7 @@ _DENSITY_NEIGHBOURS = 6
 _DENSITY_POWER = 0.5  # landmarks lie between evenly spread (0) and as dense as the data (1)
 _HOLD_SCALE = 1.8  # over the root of a step's length: longer moves blur less, and shorter ones steer better
 _LONGEST_HOLD = 32
+_ALL_BUT_ENDED = 1e-3  # a path with less chance of having lasted is followed no further
 
 
 class Moves(NamedTuple):
@@ -142,6 +144,31 @@ class LandmarkModel(FiniteModel):
         """Hold each choice from each landmark, as in ``move``. Row k·A + a is for landmark k and choice a."""
         codes = np.tile(self.choices.codes, (len(self.points), 1))
         return self.move(self.points.repeat(len(self.choices), axis=0), codes, discounts, reward)
+
+    def follow(self, points: Singles, policy: Callable[[Singles], Singles], steps: int, gamma: float) -> Moves:
+        """Follow a policy from each point.
+
+        Args:
+            points: (n, r).
+            policy: from points to the codes of their actions.
+            steps: for how long.
+            gamma: the discount.
+
+        Returns:
+            The outcomes.
+        """
+        points = points.copy()
+        earned = np.zeros(len(points))
+        running = np.ones(len(points))
+        for step in range(steps):
+            live = np.flatnonzero(running > _ALL_BUT_ENDED)
+            if not len(live):
+                break
+            paths = hold(self.dynamics, points[live], policy(points[live]), 1)
+            earned[live] += gamma**step * running[live] * paths.rewards[:, 0]
+            running[live] *= paths.running[:, 1]
+            points[live] = paths.points[:, 1]
+        return Moves(points, self.locate(points), earned, running * (running > _ALL_BUT_ENDED))
 
     def tables(self, moves: Moves | None = None) -> Tables:
         """The finite MDP of these moves from the landmarks; by default, of single steps."""

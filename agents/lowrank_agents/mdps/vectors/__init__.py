@@ -1,0 +1,1 @@
+"""The learners behind the MDP agents on vector observations, and their plans."""

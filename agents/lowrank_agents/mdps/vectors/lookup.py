@@ -1,0 +1,54 @@
+"""Plans on clusters: an observation's cluster is a state, and its action is looked up."""
+
+from typing import Any
+
+import numpy as np
+
+from lowrank_envs.support.checks import Bools, Floats
+from lowrank_envs.support.spaces import Spaces
+
+from ...features.cluster_model import ClusterModel
+from ...features.model import Tables
+from .plan import Aim, Stance, VectorPlan, unfamiliarity
+
+_TIE = 1e-9  # of the largest value
+
+
+class LookupPlan(VectorPlan):
+    """Plans with the counted moves. A pair that was never tried leaves the model for certain.
+
+    Args:
+        model: the clusters and their counts.
+        aim: what the plan is for.
+        spaces: the environment's.
+    """
+
+    def __init__(self, model: ClusterModel, aim: Aim, spaces: Spaces) -> None:
+        super().__init__(model, aim, spaces, hold=1)
+        kernel, rewards, continuing = model.tables()
+        if aim.stance is Stance.SEEK:
+            rewards = np.zeros_like(rewards)
+            unknown = unfamiliarity(model.visits)
+        else:
+            rewards = self._given_rewards() if aim.reward else rewards - aim.pessimism * model.reward_errors()
+            unknown = np.where(model.visits, np.minimum(aim.pessimism * unfamiliarity(model.visits), 1), 1)
+        rewards = (1 - unknown) * rewards + unknown * self._unknown_value(rewards)
+        self._solve(Tables(kernel, rewards, (1 - unknown) * continuing))
+        self._tie = _TIE * np.abs(self.values).max()
+
+    def _given_rewards(self) -> Floats:
+        assert self._aim.reward is not None
+        choices = self._model.choices
+        size, count = self._model.visits.shape
+        actions = choices.decode(np.tile(choices.codes, (size, 1)))
+        return self._aim.reward(self.landmarks.repeat(count, axis=0), actions).reshape(size, count)
+
+    def _choose(self, observations: Floats, allowed: Bools | None, rng: Any, step: int) -> Any:
+        table = self.q_values if self.horizon is None else self.q_values[step]
+        scores = table[self._model.labels(observations)]
+        if rng is not None:
+            scores += self._tie * rng.random(scores.shape)
+        if allowed is not None:
+            scores[~allowed] = -np.inf
+        choices = self._model.choices
+        return choices.decode(choices.codes[scores.argmax(axis=1)])

@@ -1,0 +1,145 @@
+"""The learners that choose their own steps: behind ``LowRankRL`` and ``OptimisticExplorer``."""
+
+import math
+from typing import Any, ClassVar
+
+import numpy as np
+
+from lowrank_envs.support import checks
+from lowrank_envs.support.checks import Bools, Floats
+from lowrank_envs.support.spaces import Spaces
+
+from ...collect import Rollout
+from ...features.cluster_model import ClusterModel
+from ...features.model import FiniteModel
+from .functions import batched_reward
+from .learner import VectorLearner
+from .plan import Aim, Stance, VectorPlan, for_each
+from .planner import make_plan
+
+SEEKING_GAMMA = 0.99
+"""The search for novelty looks about 100 steps ahead."""
+
+_SHORTEST_ROUND = 100  # steps; the first round is random
+_REFIT_GROWTH = 1.25  # so all fits together cost five times the last
+_ROUND_SHARE = 1 / 8  # of the steps so far: two rounds for each fit
+_CLUSTER_ROUND_SHARE = 1 / 100  # counts are cheap to bring up to date, and each new state needs a new plan
+_SEEKING_STEPS = 1000  # all of the first so many steps seek novelty, and a share of √(this / t) later
+_RANDOM_SHARE = 0.1  # of a seeking round's actions, so that the step model sees each action everywhere
+
+
+class OnlineVectors(VectorLearner):
+    """Acts in rounds, each of which either seeks novelty or follows the best plan for the rewards.
+
+    Keeping the two apart needs no scale for a bonus, so a small cost of moving cannot switch exploration off.
+
+    Args:
+        spaces: the environment's.
+        rank: the most landmarks to spread; None for the default.
+        gamma: the discount.
+        seed: of its models and of its actions.
+    """
+
+    saved: ClassVar = {
+        "round_start": "_round_start",
+        "round_end": "_round_end",
+        "fitted": "_fitted",
+        "seeking": "_seeking",
+        "sought": "_sought",
+    }
+    transient = ("_working_model", "_behaviours")
+
+    def __init__(self, spaces: Spaces, rank: int | None, gamma: float, seed: int) -> None:
+        super().__init__(spaces, rank, gamma, seed)
+        self._round_start = 0
+        self._round_end = _SHORTEST_ROUND
+        self._fitted = 0  # the steps that the working model was fitted to
+        self._seeking = True
+        self._sought = 0  # the steps of all seeking rounds before this one
+        self._working_model: FiniteModel | None = None
+        self._behaviours: dict[bool, VectorPlan] = {}
+
+    def request(self, generative: bool) -> Rollout:
+        """The rest of this round, or the next one."""
+        self._keep_up()
+        return Rollout(self._behave, self._round_end - len(self._history))
+
+    def _keep_up(self) -> None:
+        now = len(self._history)
+        if now < self._round_end:
+            return
+        self._sought += self._seeking * (now - self._round_start)
+        self._round_start = now
+        if now >= _REFIT_GROWTH * self._fitted:
+            self._fitted = now
+            self._working_model = None
+            self._behaviours = {}
+        model = self._working()
+        length = max(_SHORTEST_ROUND, _ROUND_SHARE * now)
+        if isinstance(model, ClusterModel):
+            model.extend(self._history.first(now))
+            self._behaviours = {}
+            length = max(2 * math.sqrt(now), _CLUSTER_ROUND_SHARE * now)
+        self._round_end = now + math.ceil(length)
+        self._seeking = self._should_seek(model)
+
+    def _should_seek(self, model: FiniteModel) -> bool:
+        least, largest = model.reward_range
+        if least == largest and not model.can_end:  # so far, no policy is better than another
+            return True
+        first = model.visits.size if isinstance(model, ClusterModel) else _SEEKING_STEPS
+        now = self._round_start
+        return bool(now < first or self._sought < 2 * math.sqrt(first * now) - first)
+
+    def _working(self) -> FiniteModel:
+        if self._working_model is None:
+            self._working_model = self._fit(self._fitted)
+            if isinstance(self._working_model, ClusterModel):
+                self._working_model.extend(self._history.first(self._round_start))
+        return self._working_model
+
+    def _behaviour(self) -> VectorPlan:
+        if self._seeking not in self._behaviours:
+            aim = Aim(Stance.SEEK, SEEKING_GAMMA) if self._seeking else Aim(Stance.TRY, self.gamma)
+            self._behaviours[self._seeking] = make_plan(self._working(), aim, self.spaces)
+        return self._behaviours[self._seeking]
+
+    def _behave(self, observations: Any, allowed: Bools | None = None) -> Any:
+        """This round's actions for a batch of flat observations."""
+        observations = checks.finite(observations, "observations")
+        if observations.ndim != 2 or observations.shape[1] != self.size:
+            raise ValueError(f"the policy takes a batch of shape (k, {self.size}), but got {observations.shape}")
+        return self._round_actions(observations, allowed, self._rng)
+
+    def _round_actions(self, observations: Floats, allowed: Bools | None, rng: Any) -> Any:
+        count = len(observations)
+        if not self._fitted:
+            return self._choices.draw(rng or np.random.default_rng(self.seed), count, allowed)
+        actions = self._behaviour().choose(observations, allowed, rng)
+        if self._seeking and rng is not None and not isinstance(self._working_model, ClusterModel):
+            random = rng.random(count) < _RANDOM_SHARE
+            if random.any():
+                actions[random] = self._choices.draw(rng, count, allowed)[random]
+        return actions
+
+
+class ExploringVectors(OnlineVectors):
+    """Seeks novelty in every round, and plans for rewards that are given afterwards."""
+
+    def _should_seek(self, model: FiniteModel) -> bool:
+        return True
+
+    def act(self, observations: Floats, rng: np.random.Generator | None) -> Any:
+        """The exploring action for one flat observation, or for each in a batch."""
+        self._keep_up()
+        return for_each(lambda batch: self._round_actions(batch, None, rng), observations)
+
+    def solve_for(self, rewards: Any, gamma: float | None, horizon: int | None) -> VectorPlan:
+        """The best plan for a function of observation and action. The rest is as in ``solve``."""
+        horizon = None if horizon is None else checks.whole(horizon, "horizon", 1)
+        default = 0.99 if horizon is None else 1.0
+        gamma = checks.number(default if gamma is None else gamma, "gamma", 0, 1)
+        if gamma == 1 and horizon is None:
+            raise ValueError("gamma = 1 needs a horizon: without one, values may be infinite")
+        aim = Aim(Stance.AVOID, gamma, horizon, batched_reward(rewards, self.spaces, self.model))
+        return make_plan(self.model, aim, self.spaces)

@@ -1,0 +1,70 @@
+"""Making the plan that suits a model, and valuing a given policy in it."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from lowrank_envs.support.checks import Floats
+from lowrank_envs.support.spaces import Spaces
+
+from ...features.cluster_model import ClusterModel
+from ...features.landmarks import LandmarkModel
+from ...features.model import FiniteModel
+from ...planning import evaluate
+from .lookahead import LookaheadPlan
+from .lookup import LookupPlan
+from .plan import Aim, VectorPlan
+
+
+def make_plan(model: FiniteModel, aim: Aim, spaces: Spaces) -> VectorPlan:
+    """Plan in a model.
+
+    Args:
+        model: of either kind.
+        aim: what the plan is for.
+        spaces: the environment's.
+
+    Returns:
+        The plan.
+    """
+    if isinstance(model, ClusterModel):
+        return LookupPlan(model, aim, spaces)
+    assert isinstance(model, LandmarkModel)
+    return LookaheadPlan(model, aim, spaces, _usual_hold(model, aim))
+
+
+def _usual_hold(model: LandmarkModel, aim: Aim) -> int:
+    """The model's, but a small part of the time that the aim looks ahead."""
+    foresight = aim.horizon or 1 / (1 - aim.gamma)
+    return max(1, min(model.usual_hold, int(foresight / 4)))
+
+
+def policy_values(model: FiniteModel, policy: Callable[[Floats], Any], aim: Aim) -> Floats:
+    """Value a policy in a model.
+
+    Args:
+        model: of either kind.
+        policy: from (n, d) observations to their actions, as numbers or flat vectors.
+        aim: gives the discount and the horizon.
+
+    Returns:
+        (K,), the value of each landmark; with a horizon, at the first step.
+    """
+    hold = 1
+    if isinstance(model, LandmarkModel):
+        hold = max(h for h in range(1, 2 * _usual_hold(model, aim) + 1) if (aim.horizon or h) % h == 0)
+        moves = model.follow(model.points, lambda points: _codes(model, policy, points), hold, aim.gamma)
+        tables = model.tables(moves)
+        actions = np.zeros(len(model.points), np.int64)
+    else:
+        tables = model.tables()
+        actions = model.choices.indices(policy(model.landmarks))
+    stages = aim.horizon and aim.horizon // hold
+    kernel, rewards, continuing = tables
+    values = evaluate(kernel, rewards, actions, aim.gamma**hold, horizon=stages, continuing=continuing)
+    return values[0] if stages else values
+
+
+def _codes(model: LandmarkModel, policy: Callable[[Floats], Any], points: Any) -> Any:
+    return model.choices.encode(policy(model.coordinates.observations(points)))

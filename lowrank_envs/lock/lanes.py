@@ -1,0 +1,66 @@
+"""The lock's native vector environment."""
+
+from typing import Any
+
+import numpy as np
+from gymnasium.vector import AutoresetMode
+
+from ..support.checks import Floats, Ints
+from ..vector import Lanes, Selection
+from .env import LowRankLock
+
+
+class LockLanes(Lanes):
+    """``LowRankLock-v0`` in lanes.
+
+    Args:
+        num_envs: the number of lanes. They share one combination and one random stream.
+        max_episode_steps: where episodes are truncated; by default, they run to the last level.
+        autoreset_mode: a ``gymnasium.vector.AutoresetMode``, or its value.
+        settings: those of the single environment.
+    """
+
+    single = LowRankLock
+
+    def __init__(
+        self,
+        num_envs: int = 1,
+        max_episode_steps: int | None = None,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        **settings: Any,
+    ) -> None:
+        super().__init__(num_envs, max_episode_steps, autoreset_mode, **settings)
+        self.depth = self.model.depth
+        self.combination = self.model.combination
+        # All episodes have one length, so the lanes' clock ends them, and ``step`` says in which way.
+        self._terminates = self.depth <= self._limit
+        self._truncates = self.depth >= self._limit
+        self._limit = min(self._limit, self.depth)
+        self._levels = np.zeros(self.num_envs, np.int64)
+        self._observations = np.zeros((self.num_envs, *self.model.observation_space.shape), np.float32)
+
+    def step(self, actions: Any) -> Any:
+        """Take every lane down one level.
+
+        Args:
+            actions: one for each lane.
+
+        Returns:
+            Observations, rewards, terminations, truncations and ``info``, as Gymnasium lays them out.
+        """
+        observations, rewards, _, ended, info = super().step(actions)
+        return observations, rewards, ended & self._terminates, ended & self._truncates, info
+
+    def _begin(self, lanes: Selection) -> None:
+        self._levels[lanes] = 0
+        self._states[lanes] = self.model._draw_live(len(self._states[lanes]))
+        self._observations[lanes] = self.model._emit(self._levels[lanes], self._states[lanes])
+
+    def _advance(self, lanes: Selection, actions: Ints) -> Floats:
+        self._states[lanes], rewards = self.model._serve(self._levels[lanes], self._states[lanes], actions)
+        self._levels[lanes] += 1
+        self._observations[lanes] = self.model._emit(self._levels[lanes], self._states[lanes])
+        return rewards
+
+    def _observe(self) -> Any:
+        return self._observations.copy()
