@@ -74,7 +74,9 @@ class Clusters:
 
 
 @compiled
-def _admit(centres: _Centres, count: int, outlying: float, points: Singles, sizes: Floats, labels: Ints) -> int:
+def _admit(
+    centres: _Centres, count: int, outlying: float, points: Singles, sizes: Floats, labels: Ints
+) -> int:
     size = points.shape[1]
     distances = np.empty(len(centres.sizes), np.float32)
     for row in range(len(points)):
@@ -151,7 +153,7 @@ def _assign(columns: Any, points: Singles) -> Ints:
 
 
 def _whitening(residuals: Floats, n_clusters: int) -> Floats:
-    """The inverse root of the residuals' covariance, its correlations shrunk by as much as they are chance."""
+    """The inverse root of the residuals' covariance, with its chance correlations shrunk away."""
     freedom = len(residuals) - n_clusters
     covariance = residuals.T @ residuals / freedom
     deviations = np.sqrt(np.diag(covariance) + _LEAST_NOISE**2)

@@ -1,7 +1,7 @@
 """Where episodes end, and what the ending pays: a classifier with one unit for each way to end.
 
-The odds of ending are Σⱼ exp(qⱼ(z)), where each qⱼ is quadratic in the state reached and linear in the action. A
-lasso keeps the units sparse, so that a wall or a goal is found from the few episodes that met it.
+The odds of ending are Σⱼ exp(qⱼ(z)), where each qⱼ is quadratic in the state reached and linear in the
+action. A lasso keeps the units sparse, so that a wall or a goal is found from the few episodes that met it.
 """
 
 from typing import NamedTuple

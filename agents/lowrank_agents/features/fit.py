@@ -16,7 +16,9 @@ _CLUSTER_SAMPLES = 2048  # at random, and as many of the latest, among which the
 _LEAST_REPEATS = 4  # of an observation on average, for the observations to count as a finite set
 _PAIR_SAMPLES = 500  # few, so that neighbours lie further apart than a sensor's noise
 _ACTION_GAP = 10.0  # in deviations: neighbours are sought among the steps of one action
-_LEAST_PERSISTENCE = 0.2  # a median cosine; noise that is drawn anew gives zero, and smooth dynamics nearly one
+_LEAST_PERSISTENCE = (
+    0.2  # a median cosine; noise that is drawn anew gives zero, and smooth dynamics nearly one
+)
 
 
 def fit_model(

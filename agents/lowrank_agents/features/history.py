@@ -11,7 +11,6 @@ from lowrank_envs.support.checks import Bools, Floats, Ints
 from .neighbours import Singles
 
 _WINDOW = 4096  # a step starts where one of the last so many ended, unless there are more lanes than this
-_LARGEST_GAP = 1e30  # between two observations; float32 ends at 3e38
 
 
 class Steps(NamedTuple):
@@ -79,14 +78,12 @@ class History:
         return steps._replace(observations=steps.observations[: steps.targets[-1] + 1])
 
     def add(self, samples: Transitions) -> None:
-        """Append checked steps, or refuse them all."""
+        """Append checked steps."""
         count, size = samples.states.shape
-        origin = samples.states[0].copy() if self.origin is None else self.origin
-        pairs = np.stack([samples.states, samples.next_states], axis=1) - origin
-        if np.abs(pairs).max() > _LARGEST_GAP:
-            raise ValueError(f"observations must lie within {_LARGEST_GAP:g} of each other: rescale them")
         checks.require_memory((len(self) + count) * (8 * size + 100), f"{len(self) + count:,} steps")
-        self.origin = origin
+        if self.origin is None:
+            self.origin = samples.states[0].copy()
+        pairs = np.stack([samples.states, samples.next_states], axis=1) - self.origin
         observations = pairs.reshape(-1, size).astype(np.float32)
         rows, is_new = self._number(observations)
         masks = samples.allowed if samples.allowed.size else np.ones((count, self.n_choices), bool)

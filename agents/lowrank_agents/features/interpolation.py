@@ -1,8 +1,8 @@
 """A point as a mixture of its nearest landmarks, whose mean is the point itself.
 
-Plain kernel weights pull a point toward wherever landmarks happen to be dense, and a planner rides those pulls
-as if they were moves. So the weights are tilted, wₖ ∝ kernelₖ·exp(λ·landmarkₖ), until their mean is right: the
-maximum-entropy coordinates. A ridge on λ keeps them defined outside the landmarks' hull.
+Plain kernel weights pull a point toward wherever landmarks happen to be dense, and a planner rides those
+pulls as if they were moves. So the weights are tilted, wₖ ∝ kernelₖ·exp(λ·landmarkₖ), until their mean is
+right: the maximum-entropy coordinates. A ridge on λ keeps them defined outside the landmarks' hull.
 """
 
 from typing import NamedTuple

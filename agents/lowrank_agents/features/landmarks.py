@@ -145,7 +145,9 @@ class LandmarkModel(FiniteModel):
         codes = np.tile(self.choices.codes, (len(self.points), 1))
         return self.move(self.points.repeat(len(self.choices), axis=0), codes, discounts, reward)
 
-    def follow(self, points: Singles, policy: Callable[[Singles], Singles], steps: int, gamma: float) -> Moves:
+    def follow(
+        self, points: Singles, policy: Callable[[Singles], Singles], steps: int, gamma: float
+    ) -> Moves:
         """Follow a policy from each point.
 
         Args:

@@ -1,13 +1,14 @@
 """What MDP agents share: their sizes, and ask and tell."""
 
-from typing import Any
+import math
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from lowrank_envs.record import Transitions
 from lowrank_envs.support import checks
-from lowrank_envs.support.checks import Floats
+from lowrank_envs.support.checks import Bools, Floats
 from lowrank_envs.support.spaces import Spaces
 
 from ..base import Agent
@@ -16,28 +17,48 @@ from ..collect import Collector, Request
 CHUNK = 1 << 20
 """The most samples in one request."""
 
+_LARGEST_COORDINATE = 1e30  # vector observations are kept as float32, which ends at 3e38
+
 
 class MDPAgent(Agent):
-    """Takes its sizes from ``env``, or from ``n_states`` and ``n_actions``. Tables are (S, A)."""
+    """The base of the agents that act in an MDP. Tables are (S, A).
+
+    Args:
+        env: gives the spaces, and the samples of ``learn``.
+        n_states: with no environment, the number of states.
+        n_actions: with no environment, the number of actions.
+        seed: of the agent's choices, and of the environment's first reset.
+        spaces: with no environment, in place of the two numbers.
+    """
 
     needs_rewards = True
+    takes_vectors: ClassVar[bool] = False
 
-    def __init__(self, env: Any, n_states: int | None, n_actions: int | None, seed: int | None) -> None:
+    def __init__(
+        self,
+        env: Any,
+        n_states: int | None,
+        n_actions: int | None,
+        seed: int | None,
+        spaces: Spaces | None = None,
+    ) -> None:
         super().__init__(env, seed)
-        if self._collector is None:
-            if n_states is None or n_actions is None:
-                raise ValueError(f"{type(self).__name__} needs an environment, or n_states and n_actions")
+        if self._collector is not None:
+            theirs = self._collector.spaces
+            if spaces is None and (n_states is not None or n_actions is not None):
+                spaces = Spaces(
+                    n_states or theirs.observation_space, n_actions or theirs.action_space, theirs.one_hot
+                )
+            self.spaces = spaces or theirs
+            self._attach(self._collector)
+        elif spaces is not None:
+            self.spaces = spaces
+        elif n_states is None or n_actions is None:
+            raise ValueError(f"{type(self).__name__} needs an environment, or n_states and n_actions")
+        else:
             self.spaces = Spaces(
                 checks.whole(n_states, "n_states", 1), checks.whole(n_actions, "n_actions", 1)
             )
-        else:
-            theirs = self._collector.spaces
-            self.spaces = Spaces(
-                theirs.n_states if n_states is None else n_states,
-                theirs.n_actions if n_actions is None else n_actions,
-            )
-            self._attach(self._collector)
-            self.spaces = theirs
         n_states, n_actions = self.shape
         checks.require_memory(
             120 * n_states * n_actions, f"tables of {n_states:,} states and {n_actions:,} actions"
@@ -45,10 +66,15 @@ class MDPAgent(Agent):
 
     @property
     def shape(self) -> tuple[int, int]:
+        """The numbers of states and of actions; zero where they are vectors."""
         return self.spaces.n_states, self.spaces.n_actions
 
     def ask(self) -> Request:
-        """The samples wanted next: a ``Rollout(policy, n)``, or ``Queries(states, actions)``."""
+        """Say which samples are wanted next.
+
+        Returns:
+            A ``Rollout(policy, n)``, or ``Queries(states, actions)``.
+        """
         return self._request()
 
     def tell(
@@ -58,15 +84,36 @@ class MDPAgent(Agent):
         rewards: ArrayLike | None,
         next_states: ArrayLike,
         terminated: ArrayLike = False,
+        *,
+        allowed: ArrayLike | None = None,
+        next_allowed: ArrayLike | None = None,
     ) -> None:
-        """Learn from one transition or from many, asked for or not. States and actions count from zero.
+        """Learn from one transition or from many, asked for or not.
 
-        Reward-free agents take None for ``rewards``. An episode that a time limit cut is not ``terminated``.
+        Args:
+            states: counted from zero; or the observations, where those are vectors.
+            actions: counted from zero; or the actions themselves, where those are a ``Box``.
+            rewards: what each paid; a reward-free agent takes None.
+            next_states: where each led, before any reset.
+            terminated: whether the episode ended there. One that a time limit cut did not.
+            allowed: (n, A) flags of the actions on offer in each state; by default, all.
+            next_allowed: the same for each next state.
         """
-        n_states, n_actions = self.shape
-        states = checks.indices(states, n_states, "states").ravel()
-        actions = checks.indices(actions, n_actions, "actions").ravel()
-        next_states = checks.indices(next_states, n_states, "next_states").ravel()
+        samples = self._checked(states, actions, rewards, next_states, terminated)
+        if allowed is not None or next_allowed is not None:
+            samples = samples._replace(
+                allowed=self._checked_mask(allowed, len(samples.actions)),
+                next_allowed=self._checked_mask(next_allowed, len(samples.actions)),
+            )
+        if len(samples.actions):
+            self._record(samples)
+
+    def _checked(
+        self, states: Any, actions: Any, rewards: Any, next_states: Any, terminated: Any
+    ) -> Transitions:
+        states = self._checked_states(states, "states")
+        next_states = self._checked_states(next_states, "next_states")
+        actions = self._checked_actions(actions)
         if rewards is None and self.needs_rewards:
             raise ValueError(f"{type(self).__name__} needs rewards, but got None")
         rewards = np.zeros(len(states)) if rewards is None else checks.rewards(rewards).ravel()
@@ -77,11 +124,38 @@ class MDPAgent(Agent):
         checks.same_length(
             states=states, actions=actions, rewards=rewards, next_states=next_states, terminated=ended
         )
-        if len(states):
-            self._record(Transitions(actions, rewards, states, next_states, ended, np.zeros_like(ended)))
+        return Transitions(actions, rewards, states, next_states, ended, np.zeros_like(ended))
+
+    def _checked_states(self, states: Any, name: str) -> Any:
+        if self.spaces.tabular:
+            return checks.indices(states, self.spaces.n_states, name).ravel()
+        vectors = self.spaces.vectors(states)
+        if np.abs(vectors).max(initial=0) > _LARGEST_COORDINATE:
+            raise ValueError(f"{name} must lie within ±{_LARGEST_COORDINATE:g}: rescale them")
+        return vectors.reshape(-1, vectors.shape[-1])
+
+    def _checked_actions(self, actions: Any) -> Any:
+        if self.spaces.n_actions:
+            return checks.indices(actions, self.spaces.n_actions, "actions").ravel()
+        vectors = checks.finite(actions, "actions")
+        shape = self.spaces.action_space.shape
+        size = math.prod(shape)
+        if size > 1 and vectors.shape[-1:] != (size,) and vectors.shape[-len(shape) :] != shape:
+            raise ValueError(f"each action must have shape {shape}, but they have {vectors.shape}")
+        return vectors.reshape(-1, size)
+
+    def _checked_mask(self, mask: Any, count: int) -> Bools:
+        shape = (count, self.spaces.n_actions)
+        flags = np.ones(shape, bool) if mask is None else self.spaces.allowed(mask)
+        if flags is None or not self.spaces.n_actions or np.atleast_2d(flags).shape != shape:
+            raise ValueError(f"a mask needs Discrete actions, and a row for each of the {count:,} steps")
+        return np.atleast_2d(flags)
 
     def _attach(self, collector: Collector) -> None:
-        collector.spaces.require_states(type(self).__name__)
+        if not self.takes_vectors:
+            collector.spaces.require_states(type(self).__name__)
+        elif not self.spaces.n_states:
+            collector.spaces.take_as_vectors()
         if self.needs_rewards and collector.rewards_hidden:
             raise ValueError(f"{type(self).__name__} learns from rewards, which RewardFree hides")
         super()._attach(collector)
@@ -91,6 +165,7 @@ class MDPAgent(Agent):
 
 
 def discount(gamma: Any) -> float:
+    """A checked discount, below one."""
     if checks.number(gamma, "gamma", 0, 1) == 1:
         raise ValueError("gamma must be below 1, or values may be infinite")
     return float(gamma)

@@ -1,22 +1,53 @@
 """The public face of the agents that learn a model. The work is done by a learner, chosen by the spaces."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 from numpy.typing import ArrayLike
 
 from lowrank_envs.record import Transitions
+from lowrank_envs.support import checks, layout
 from lowrank_envs.support.checks import Floats, Ints
+from lowrank_envs.support.spaces import NotOneHotError, Spaces
 
 from ..collect import Request
 from ..planning import Plan
+from ..training.session import Session
 from .base import MDPAgent
-from .tables.model import Estimates
+
+_ONE_HOT_BY_CHANCE = 1000  # samples; a continuous box may begin in a corner, but does not stay there so long
+
+
+def given_spaces(n_states: Any, n_actions: Any, observation_space: Any, action_space: Any) -> Spaces | None:
+    """The spaces that a constructor was given, if any. A saved agent gives them as plain data."""
+    if observation_space is None and action_space is None:
+        return None
+    given = (
+        n_states if observation_space is None else observation_space,
+        n_actions if action_space is None else action_space,
+    )
+    if any(space is None for space in given):
+        raise ValueError("give both observation_space (or n_states) and action_space (or n_actions)")
+    observations, actions = (layout.build(space) if isinstance(space, list) else space for space in given)
+    return Spaces(observations, actions, one_hot=False)
 
 
 class ModelAgent(MDPAgent):
-    """Passes samples to its learner, and shows the model that it has learned."""
+    """Passes samples to its learner, and shows the model that it has learned.
+
+    On vector observations the model's states are its ``landmarks``, and a ``Box`` of actions is a grid.
+
+    Args:
+        env: gives the spaces, and the samples of ``learn``.
+        n_states: with no environment, the number of states.
+        n_actions: with no environment, the number of actions.
+        rank: of the model, or None to choose it.
+        method: of estimating it.
+        seed: of the agent's choices, and of the environment's first reset.
+        spaces: with no environment, in place of the two numbers.
+    """
 
     saved: ClassVar = {"learner": "_learner"}
 
@@ -28,15 +59,30 @@ class ModelAgent(MDPAgent):
         rank: int | None,
         method: str,
         seed: int | None,
+        spaces: Spaces | None = None,
     ) -> None:
-        super().__init__(env, n_states, n_actions, seed)
+        super().__init__(env, n_states, n_actions, seed, spaces)
         self.rank = rank
         self.method = method
-        self._learner = self._new_learner()
+        self._learner = self._choose_learner()
+
+    def _choose_learner(self) -> Any:
+        if self.spaces.tabular:
+            return self._new_learner()
+        if self.method != "refined":
+            raise ValueError(
+                f"method {self.method!r} needs Discrete or one-hot observations and Discrete actions; "
+                "LowRankRL, OptimisticExplorer and OfflineRL take a Box with their default method"
+            )
+        return self._new_vector_learner(int(self.rng.integers(2**63)))
 
     @abstractmethod
     def _new_learner(self) -> Any:
-        """A learner for the agent's spaces and settings, with ``request``, ``absorb`` and ``act``."""
+        """A learner for the agent's tables and settings, with ``request``, ``absorb`` and ``act``."""
+
+    def _new_vector_learner(self, seed: int) -> Any:
+        """The same for vector observations, in an agent that ``takes_vectors``."""
+        raise NotImplementedError
 
     @property
     def visits(self) -> Ints:
@@ -49,9 +95,39 @@ class ModelAgent(MDPAgent):
         return self._learner.continuing
 
     @property
-    def estimates(self) -> Estimates:
+    def estimates(self) -> Any:
         """For each action, the law of the next state given that the episode goes on, from all samples."""
         return self._learner.estimates
+
+    @property
+    def landmarks(self) -> Floats:
+        """(K, d), the vector observations that stand for all others: the states of the model."""
+        return self._vector_model().landmarks
+
+    def features(self, observations: Any, actions: ArrayLike | None = None) -> Floats:
+        """Read the learned features of vector observations.
+
+        Args:
+            observations: one, or a batch.
+            actions: one for each, as in ``tell``. With them, the features are those of where they lead.
+
+        Returns:
+            (K,) or (n, K) weights of the ``landmarks``, which are not negative and sum to one. With actions,
+            they are the φ of the low-rank model P(x′ | x, a) = Σₖ φₖ(x, a)·μₖ(x′).
+        """
+        model = self._vector_model()
+        vectors = self.spaces.vectors(observations)
+        batch = vectors.reshape(-1, vectors.shape[-1])
+        if actions is not None:
+            actions = self._checked_actions(actions)
+            checks.same_length(observations=batch, actions=actions)
+        checks.require_memory(8 * len(batch) * len(model.visits), f"features of {len(batch):,} observations")
+        return model.features(batch, actions).toarray().reshape(*vectors.shape[:-1], len(model.visits))
+
+    def _vector_model(self) -> Any:
+        if self.spaces.tabular:
+            raise AttributeError("only vector observations have landmarks and features: read `estimates`")
+        return self._learner.model
 
     def _request(self) -> Request:
         return self._learner.request(self._collector is not None and self._collector.generative)
@@ -59,8 +135,31 @@ class ModelAgent(MDPAgent):
     def _absorb(self, samples: Transitions) -> None:
         self._learner.absorb(samples)
 
-    def _act(self, observation: Any, deterministic: bool) -> Ints:
-        return self._learner.act(self.spaces.states(observation), None if deterministic else self.rng)
+    def _act(self, observation: Any, deterministic: bool) -> Any:
+        read = self.spaces.states if self.spaces.tabular else self.spaces.vectors
+        return self._learner.act(read(observation), None if deterministic else self.rng)
+
+    def _run(
+        self, budget: int, progress_bar: bool, finished: Callable[[], bool], session: Session | None = None
+    ) -> Self:
+        try:
+            return super()._run(budget, progress_bar, finished, session)
+        except NotOneHotError:
+            if not self.takes_vectors or self.samples_seen > _ONE_HOT_BY_CHANCE:
+                raise
+        self.spaces.take_as_vectors()
+        self._learner = self._choose_learner()
+        return super()._run(budget, progress_bar, finished, session)
+
+    def _sizes(self) -> dict[str, Any]:
+        if self.spaces.tabular:
+            given = {name: None for name in ("observation_space", "action_space") if name in self._settings}
+            return super()._sizes() | given
+        observations, actions, _ = self.spaces.description
+        return {"observation_space": observations, "action_space": actions}
+
+    def _with_spaces(self, plan: Any) -> Any:
+        return replace(plan, spaces=self.spaces) if isinstance(plan, Plan) else plan
 
 
 class Explorer(ModelAgent):
@@ -68,9 +167,19 @@ class Explorer(ModelAgent):
 
     needs_rewards = False
 
-    def plan(self, rewards: ArrayLike, gamma: float | None = None, *, horizon: int | None = None) -> Plan:
-        """The best plan in the estimated MDP for rewards (S, A) or (S,), as in ``solve``."""
-        return replace(self._learner.solve_for(rewards, gamma, horizon), spaces=self.spaces)
+    def plan(self, rewards: Any, gamma: float | None = None, *, horizon: int | None = None) -> Any:
+        """Find the best plan in the estimated MDP.
+
+        Args:
+            rewards: (S, A) or (S,). On vector observations, a function of an observation and an action, or of
+                a batch of each.
+            gamma: the discount; by default 0.99, or 1 with a horizon.
+            horizon: plan for this many steps, not for ever.
+
+        Returns:
+            A ``Plan``, or on vector observations a ``VectorPlan``. Either has ``predict``.
+        """
+        return self._with_spaces(self._learner.solve_for(rewards, gamma, horizon))
 
 
 class Planner(ModelAgent):
@@ -86,6 +195,13 @@ class Planner(ModelAgent):
         """The action for each state, counted from zero."""
         return self._learner.policy
 
-    def plan(self, *, horizon: int | None = None) -> Plan:
-        """The best plan in the estimated MDP. It takes no untried action in a state where any was tried."""
-        return replace(self._learner.plan(horizon=horizon), spaces=self.spaces)
+    def plan(self, *, horizon: int | None = None) -> Any:
+        """Find the best plan in the estimated MDP. It takes no untried action in a state where any was tried.
+
+        Args:
+            horizon: plan for this many steps, not for ever.
+
+        Returns:
+            A ``Plan``, or on vector observations a ``VectorPlan``. Either has ``predict``.
+        """
+        return self._with_spaces(self._learner.plan(horizon=horizon))

@@ -1,19 +1,23 @@
 """Offline reinforcement learning: a low-rank model of a log, and plans that distrust its thin parts."""
 
+import math
 import os
 from typing import Any, Self
 
+import numpy as np
+from gymnasium.spaces import Box
 from numpy.typing import ArrayLike
 
-from lowrank_envs.support import checks
+from lowrank_envs.record import Transitions
+from lowrank_envs.support import checks, layout
 from lowrank_envs.support.checks import Floats
 from lowrank_envs.support.labels import Labels, encode
 from lowrank_envs.support.spaces import Spaces
 
-from ..planning import Plan
 from ..transitions.estimators import refuse_ids
+from ..transitions.trajectories import find_ends
 from .base import discount
-from .model import Planner
+from .model import Planner, given_spaces
 from .tables.offline import OfflineTables
 
 
@@ -24,15 +28,25 @@ class OfflineRL(Planner):
     random actions. The values of ``plan()`` are net of the penalty: ``evaluate(plan)`` gives plain estimates.
 
     Args:
+        env: gives the spaces, and the samples of ``learn``. Observations may be discrete or vectors of up to
+            256 numbers, and actions discrete or a ``Box`` of up to three dimensions.
+        n_states: with no environment, the number of states.
+        n_actions: with no environment, the number of actions.
         gamma: the discount.
         pessimism: scales the penalty on each pair, which is half the standard error of its backup, plus a
             term in 1/N² for what a few samples may have missed. Zero trusts the estimates.
-        rank: of each action's kernel; by default, chosen from the data.
+        rank: of each action's kernel; by default, chosen from the data. On vectors, the most landmarks.
         method: ``"refined"``, ``"spectral"`` (the paper's estimator) or ``"counts"`` (the baseline).
+        seed: of the agent's choices, and of the environment's first reset.
+        observation_space: with no environment, in place of ``n_states``.
+        action_space: with no environment, in place of ``n_actions``.
 
     Attributes:
         labels, action_labels: the label of each state and action, if the log had labels.
     """
+
+    takes_vectors = True
+    takes_box_actions = True
 
     def __init__(
         self,
@@ -45,15 +59,23 @@ class OfflineRL(Planner):
         rank: int | None = None,
         method: str = "refined",
         seed: int | None = None,
+        observation_space: Any = None,
+        action_space: Any = None,
     ) -> None:
         self.gamma = discount(gamma)
         self.pessimism = checks.number(pessimism, "pessimism")
-        super().__init__(env, n_states, n_actions, rank, method, seed)
+        spaces = given_spaces(n_states, n_actions, observation_space, action_space)
+        super().__init__(env, n_states, n_actions, rank, method, seed, spaces)
         self.labels: Labels = None
         self.action_labels: Labels = None
 
     def _new_learner(self) -> Any:
         return OfflineTables(self.shape, self.rank, self.method, self.gamma, self.pessimism)
+
+    def _new_vector_learner(self, seed: int) -> Any:
+        from .vectors.learner import VectorLearner
+
+        return VectorLearner(self.spaces, self.rank, self.gamma, seed, self.pessimism)
 
     @classmethod
     def from_arrays(
@@ -64,25 +86,77 @@ class OfflineRL(Planner):
         next_states: Any,
         terminated: ArrayLike = False,
         *,
+        weights: ArrayLike | None = None,
         n_states: int | None = None,
         n_actions: int | None = None,
         **settings: Any,
     ) -> Self:
-        """From columns of numbers from zero, or of labels. ``settings`` are the constructor's."""
-        (states, next_states), size, labels = encode(states, next_states, size=n_states, name="states")
-        (actions,), n_actions, action_labels = encode(actions, size=n_actions, name="actions")
-        if not len(states):
+        """Fit a log that is given as columns.
+
+        Args:
+            states: numbers from zero or labels; or an (n, d) array of vector observations.
+            actions: numbers from zero or labels. Beside vector observations, an (n, k) array or fractional
+                numbers are a ``Box``, which spans them unless ``action_space`` is set.
+            rewards: what each step paid.
+            next_states: as ``states``.
+            terminated: whether the episode ended there. If none is said to, a state that is often reached and
+                never left is taken for an end.
+            weights: how many times each line of a table occurred; by default, once.
+            n_states: by default, as many as the log shows.
+            n_actions: the same.
+            settings: the constructor's.
+
+        Returns:
+            The agent.
+        """
+        labels = None
+        action_labels = None
+        vectors = _are_vectors(states, settings.get("observation_space"))
+        if not vectors:
+            (states, next_states), size, labels = encode(states, next_states, size=n_states, name="states")
+            if n_states is None and len(states):
+                refuse_ids(size, len(states))
+            settings["n_states"] = size
+        elif "observation_space" not in settings:
+            settings["observation_space"] = Box(-np.inf, np.inf, np.shape(states)[1:], np.float64)
+        if not np.size(actions):
             raise ValueError("the log has no steps")
-        if n_states is None:
-            refuse_ids(size, len(states))
-        agent = cls(n_states=size, n_actions=n_actions, **settings)
-        agent.tell(states, actions, rewards, next_states, terminated)
-        agent.labels, agent.action_labels = labels, action_labels
+        if "action_space" not in settings:
+            if vectors and n_actions is None and _are_continuous(actions):
+                settings["action_space"] = _box_around(actions)
+            else:
+                (actions,), n_actions, action_labels = encode(actions, size=n_actions, name="actions")
+        agent = cls(n_actions=n_actions, **settings)
+        agent._tell_log(agent._checked(states, actions, rewards, next_states, terminated), weights)
+        agent.labels = labels
+        agent.action_labels = action_labels
         return agent
+
+    def _tell_log(self, samples: Transitions, weights: Any) -> None:
+        if weights is not None:
+            weights = checks.finite(weights, "weights").ravel()
+            checks.same_length(rewards=samples.rewards, weights=weights)
+            if weights.min() < 0 or not weights.any():
+                raise ValueError("weights must not be negative, and not all zero")
+        if self.spaces.tabular and not samples.terminated.any():
+            departures = np.bincount(samples.states, weights, self.spaces.n_states)
+            arrivals = np.bincount(samples.next_states, weights, self.spaces.n_states)
+            samples = samples._replace(terminated=find_ends(departures, arrivals)[samples.next_states])
+        self._learner.absorb(samples, weights)
+        self.samples_seen = len(samples.rewards) if weights is None else math.ceil(weights.sum())
+        self.num_timesteps = self.samples_seen
 
     @classmethod
     def from_log(cls, log: Any, **settings: Any) -> Self:
-        """From a table's path, the steps that ``read_table`` returns, or a Minari dataset."""
+        """Fit a stored log.
+
+        Args:
+            log: a table's path, the steps that ``read_table`` returns, or a Minari dataset.
+            settings: the constructor's.
+
+        Returns:
+            The agent.
+        """
         if hasattr(log, "iterate_episodes"):
             return cls._from_episodes(log, settings)
         from lowrank_envs.tables import Steps, read_table
@@ -94,22 +168,62 @@ class OfflineRL(Planner):
                 f"Minari dataset, but got {type(log).__name__}; from_arrays takes columns"
             )
         columns = steps.states, steps.actions, steps.rewards, steps.next_states, steps.terminated
-        agent = cls.from_arrays(*columns, **settings)
-        agent.labels, agent.action_labels = steps.labels, steps.action_labels
+        agent = cls.from_arrays(*columns, weights=steps.weights, **settings)
+        agent.labels = steps.labels
+        agent.action_labels = steps.action_labels
         return agent
 
     @classmethod
     def _from_episodes(cls, dataset: Any, settings: dict[str, Any]) -> Self:
         spaces = Spaces.of(dataset)
-        spaces.require_states(cls.__name__)
-        agent = cls(n_states=spaces.n_states, n_actions=spaces.n_actions, **settings)
-        agent.spaces = spaces
+        if spaces.one_hot:
+            for episode in dataset.iterate_episodes():
+                spaces.settle(episode.observations)
+        if spaces.tabular:
+            agent = cls(n_states=spaces.n_states, n_actions=spaces.n_actions, **settings)
+            agent.spaces = spaces
+        else:
+            agent = cls(
+                observation_space=spaces.observation_space, action_space=spaces.action_space, **settings
+            )
         for episode in dataset.iterate_episodes():
-            path = spaces.states(episode.observations)
+            path = (spaces.states if spaces.tabular else spaces.vectors)(episode.observations)
             actions = spaces.from_env(episode.actions)
+            if not spaces.tabular and spaces.observation_space.shape is not None:
+                path = path.reshape(-1, *spaces.observation_space.shape)
             agent.tell(path[:-1], actions, episode.rewards, path[1:], episode.terminations)
         return agent
 
-    def evaluate(self, policy: Plan | ArrayLike, *, horizon: int | None = None) -> Floats:
-        """The estimated values, with no penalty, of a plan, of (S,) actions or of (S, A) probabilities."""
+    def evaluate(self, policy: Any, *, horizon: int | None = None) -> Floats:
+        """Estimate the values of a policy, with no penalty.
+
+        Args:
+            policy: a plan, (S,) actions or (S, A) probabilities. On vector observations: a plan, anything
+                with ``predict``, or a function of the observation.
+            horizon: count this many steps, not all.
+
+        Returns:
+            The value of each state: (S,), or (H, S) with a horizon. On vector observations, that of each
+            landmark at the first step: ``features(observations) @ values`` gives those of any others.
+        """
         return self._learner.evaluate(policy, horizon=horizon)
+
+
+def _are_vectors(states: Any, space: Any) -> bool:
+    """Whether a column of states holds vectors. One column of whole numbers holds numbered states."""
+    if space is not None:
+        return not layout.is_finite(space)
+    return np.ndim(states) > 1 and _are_continuous(states)
+
+
+def _are_continuous(column: Any) -> bool:
+    """Whether each item is several numbers, or some item is a fraction."""
+    array = np.asarray(column)
+    if array.ndim > 1 and array.size > len(array):
+        return True
+    return array.dtype.kind == "f" and bool((array % 1 > 0).any())
+
+
+def _box_around(actions: Any) -> Box:
+    vectors = checks.finite(actions, "actions").reshape(len(actions), -1).astype(np.float32)
+    return Box(vectors.min(axis=0), vectors.max(axis=0))

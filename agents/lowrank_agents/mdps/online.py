@@ -3,7 +3,7 @@
 from typing import Any
 
 from .base import discount
-from .model import Planner
+from .model import Planner, given_spaces
 from .tables.online import OnlineTables
 
 
@@ -14,10 +14,20 @@ class LowRankRL(Planner):
     outcomes not yet seen. ``predict`` and ``plan`` use no bonus: they give the best policy found.
 
     Args:
+        env: gives the spaces, and the samples of ``learn``. Observations may be discrete or vectors of up to
+            256 numbers, and actions discrete or a ``Box`` of up to three dimensions.
+        n_states: with no environment, the number of states.
+        n_actions: with no environment, the number of actions.
         gamma: the discount.
-        rank: of each action's kernel; by default, chosen from the data.
+        rank: of each action's kernel; by default, chosen from the data. On vectors, the most landmarks.
         method: ``"refined"``, ``"spectral"`` (the paper's estimator) or ``"counts"`` (the baseline).
+        seed: of the agent's choices, and of the environment's first reset.
+        observation_space: with no environment, in place of ``n_states``.
+        action_space: with no environment, in place of ``n_actions``.
     """
+
+    takes_vectors = True
+    takes_box_actions = True
 
     def __init__(
         self,
@@ -29,9 +39,17 @@ class LowRankRL(Planner):
         rank: int | None = None,
         method: str = "refined",
         seed: int | None = None,
+        observation_space: Any = None,
+        action_space: Any = None,
     ) -> None:
         self.gamma = discount(gamma)
-        super().__init__(env, n_states, n_actions, rank, method, seed)
+        spaces = given_spaces(n_states, n_actions, observation_space, action_space)
+        super().__init__(env, n_states, n_actions, rank, method, seed, spaces)
 
     def _new_learner(self) -> Any:
         return OnlineTables(self.shape, self.rank, self.method, self.gamma)
+
+    def _new_vector_learner(self, seed: int) -> Any:
+        from .vectors.online import OnlineVectors
+
+        return OnlineVectors(self.spaces, self.rank, self.gamma, seed)

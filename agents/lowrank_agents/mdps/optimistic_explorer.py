@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from .model import Explorer
+from .model import Explorer, given_spaces
 from .tables.exploring import ExploringTables
 
 
@@ -13,9 +13,19 @@ class OptimisticExplorer(Explorer):
     reach, so it samples every pair in turn. ``plan`` serves any reward, discounted or with a horizon.
 
     Args:
-        rank: of each action's kernel; by default, chosen from the data.
+        env: gives the spaces, and the samples of ``learn``. Observations may be discrete or vectors of up to
+            256 numbers, and actions discrete or a ``Box`` of up to three dimensions.
+        n_states: with no environment, the number of states.
+        n_actions: with no environment, the number of actions.
+        rank: of each action's kernel; by default, chosen from the data. On vectors, the most landmarks.
         method: ``"refined"``, ``"spectral"`` (the paper's estimator) or ``"counts"``.
+        seed: of the agent's choices, and of the environment's first reset.
+        observation_space: with no environment, in place of ``n_states``.
+        action_space: with no environment, in place of ``n_actions``.
     """
+
+    takes_vectors = True
+    takes_box_actions = True
 
     def __init__(
         self,
@@ -26,8 +36,16 @@ class OptimisticExplorer(Explorer):
         rank: int | None = None,
         method: str = "refined",
         seed: int | None = None,
+        observation_space: Any = None,
+        action_space: Any = None,
     ) -> None:
-        super().__init__(env, n_states, n_actions, rank, method, seed)
+        spaces = given_spaces(n_states, n_actions, observation_space, action_space)
+        super().__init__(env, n_states, n_actions, rank, method, seed, spaces)
 
     def _new_learner(self) -> Any:
         return ExploringTables(self.shape, self.rank, self.method)
+
+    def _new_vector_learner(self, seed: int) -> Any:
+        from .vectors.online import SEEKING_GAMMA, ExploringVectors
+
+        return ExploringVectors(self.spaces, self.rank, SEEKING_GAMMA, seed)

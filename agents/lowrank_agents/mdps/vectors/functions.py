@@ -66,11 +66,13 @@ def batched_policy(policy: Any, spaces: Spaces, model: FiniteModel) -> Callable[
             "with vector observations, a policy must be a plan, an agent or a function of the observation, "
             f"but got {type(policy).__name__}"
         )
-    return lambda observations: spaces.from_env(np.reshape(apply(_shaped(spaces, observations)), (-1, *shape)))
+    return lambda observations: spaces.from_env(
+        np.reshape(apply(_shaped(spaces, observations)), (-1, *shape))
+    )
 
 
 def _trial(model: FiniteModel) -> Floats:
-    """A batch longer than an observation or an action, so that a mix-up of axes shows in the result's shape."""
+    """A batch longer than an observation or an action, so that a mix-up of axes changes the shape."""
     landmarks = model.landmarks
     return landmarks[np.arange(landmarks.shape[1] + 4) % len(landmarks)]
 

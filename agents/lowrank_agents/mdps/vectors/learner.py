@@ -44,7 +44,9 @@ class VectorLearner:
     saved: ClassVar = {"history": "_history", "generator": "_rng", "seed": "seed", "answered": "_answered"}
     transient: ClassVar[tuple[str, ...]] = ("size", "_choices", "_model", "_plan")
 
-    def __init__(self, spaces: Spaces, rank: int | None, gamma: float, seed: int, pessimism: float = 0.0) -> None:
+    def __init__(
+        self, spaces: Spaces, rank: int | None, gamma: float, seed: int, pessimism: float = 0.0
+    ) -> None:
         _check_observations(spaces.observation_space)
         self.spaces = spaces
         self.size = len(spaces.observation_bounds[0])

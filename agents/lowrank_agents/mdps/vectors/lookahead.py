@@ -59,7 +59,9 @@ class LookaheadPlan(VectorPlan):
         codes = self.steer(model.coordinates.points(observations), allowed, step, refine=rng is None)
         return model.choices.decode(codes)
 
-    def steer(self, points: Singles, allowed: Bools | None = None, step: int = 0, refine: bool = False) -> Singles:
+    def steer(
+        self, points: Singles, allowed: Bools | None = None, step: int = 0, refine: bool = False
+    ) -> Singles:
         """The code of the best action at each of (n, r) points; between the grid's, if ``refine``."""
         model = self._model
         choices = model.choices

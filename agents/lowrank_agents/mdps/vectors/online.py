@@ -12,6 +12,7 @@ from lowrank_envs.support.spaces import Spaces
 from ...collect import Rollout
 from ...features.cluster_model import ClusterModel
 from ...features.model import FiniteModel
+from ...planning.problem import checked_gamma
 from .functions import batched_reward
 from .learner import VectorLearner
 from .plan import Aim, Stance, VectorPlan, for_each
@@ -108,7 +109,9 @@ class OnlineVectors(VectorLearner):
         """This round's actions for a batch of flat observations."""
         observations = checks.finite(observations, "observations")
         if observations.ndim != 2 or observations.shape[1] != self.size:
-            raise ValueError(f"the policy takes a batch of shape (k, {self.size}), but got {observations.shape}")
+            raise ValueError(
+                f"the policy takes a batch of shape (k, {self.size}), but got {observations.shape}"
+            )
         return self._round_actions(observations, allowed, self._rng)
 
     def _round_actions(self, observations: Floats, allowed: Bools | None, rng: Any) -> Any:
@@ -137,9 +140,6 @@ class ExploringVectors(OnlineVectors):
     def solve_for(self, rewards: Any, gamma: float | None, horizon: int | None) -> VectorPlan:
         """The best plan for a function of observation and action. The rest is as in ``solve``."""
         horizon = None if horizon is None else checks.whole(horizon, "horizon", 1)
-        default = 0.99 if horizon is None else 1.0
-        gamma = checks.number(default if gamma is None else gamma, "gamma", 0, 1)
-        if gamma == 1 and horizon is None:
-            raise ValueError("gamma = 1 needs a horizon: without one, values may be infinite")
+        gamma = checked_gamma(gamma, horizon)
         aim = Aim(Stance.AVOID, gamma, horizon, batched_reward(rewards, self.spaces, self.model))
         return make_plan(self.model, aim, self.spaces)

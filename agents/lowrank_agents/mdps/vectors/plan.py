@@ -58,7 +58,8 @@ class VectorPlan(ABC):
     Attributes:
         landmarks: (K, d), the observations that stand for all others.
         hold: the steps that one move of the model lasts.
-        values: (K,), at the landmarks. With a horizon, this and the next two have a leading axis for the move.
+        values: (K,), at the landmarks. With a horizon, this and the next two have a leading axis for the
+            move.
         q_values: (K, A), for each of the model's actions.
         policy: (K,), the best of those actions.
         horizon: the steps planned for, or None.
@@ -130,7 +131,9 @@ class VectorPlan(ABC):
             return self._choose(observations, allowed, rng, step)
         parts = [slice(start, start + _BATCH) for start in range(0, len(observations), _BATCH)]
         masks = [None if allowed is None else allowed[part] for part in parts]
-        chosen = (self._choose(observations[part], mask, rng, step) for part, mask in zip(parts, masks, strict=True))
+        chosen = (
+            self._choose(observations[part], mask, rng, step) for part, mask in zip(parts, masks, strict=True)
+        )
         return np.concatenate(list(chosen))
 
     def predict(
