@@ -18,6 +18,7 @@ from .estimate import TransitionEstimate
 from .row_blocks import fitting
 
 _STEPS_PER_STATE = 100  # at the head of the data, in which nearly always every state has been left once
+_CLEARLY_ONWARD = 3  # moves from a new state to a newer one, and times what the typical row expects
 
 
 class Pairs(NamedTuple):
@@ -54,14 +55,16 @@ def from_pairs(pairs: Pairs, rank: int | None, method: str, splits: int | str = 
         return from_counts(counts, rank, method)
 
     # Random starts depend on the order of the states. In order of first visit, names make no difference.
-    order = _first_seen(pairs)
+    first = _first_seen(pairs)
+    order = np.argsort(first, kind="stable")
     places = np.argsort(order)
     split = _split(pairs, _reordered(counts, order), places)
     if method == "spectral":
         return _spectral(counts, _confirmed_rank(split))
     parts, strength = _refine(split, rank)
     own = None if parts.sparse is None else _reordered(parts.sparse, places)
-    return from_parts(refined.Parts(own, parts.rows[places], parts.cols[places]), strength, counts)
+    estimate = from_parts(refined.Parts(own, parts.rows[places], parts.cols[places]), strength, counts)
+    return _with_unseen_region(estimate, pairs, first) if pairs.lag else estimate
 
 
 def from_counts(counts: Any, rank: int | None, method: str) -> TransitionEstimate:
@@ -151,7 +154,7 @@ def _paper_splits(pooled: TransitionEstimate) -> int:
 
 
 def _first_seen(pairs: Pairs) -> Ints:
-    """The states in order of first appearance, as an origin or else as a destination."""
+    """When each state was first left. After the last pair come the destinations, and then the states unseen."""
     head = _STEPS_PER_STATE * pairs.size
     never = 2 * len(pairs.states)
     first = np.full(pairs.size, never)
@@ -160,7 +163,29 @@ def _first_seen(pairs: Pairs) -> Ints:
         if first.max() == never:
             np.minimum.at(first, states, np.arange(time, time + len(states)))
         time += len(states)
-    return np.argsort(first, kind="stable")
+    return first
+
+
+def _with_unseen_region(estimate: TransitionEstimate, pairs: Pairs, first: Ints) -> TransitionEstimate:
+    """Let the states never seen lead to each other as often as the latest new states led to newer ones.
+
+    What a slow chain has not seen is a region that it would stay in, and the typical row is wrong for that.
+    """
+    unseen = first == 2 * len(pairs.states)
+    discoveries = np.sort(first[first < len(pairs.states)])
+    latest = discoveries[len(discoveries) // 2 :]
+    onward = first[pairs.next_states[latest]] > latest
+    if not unseen.any() or onward.sum() < _CLEARLY_ONWARD:
+        return estimate
+    if onward.mean() < _CLEARLY_ONWARD * (estimate.operator @ unseen)[unseen].mean():
+        return estimate
+    weights = unseen * onward.sum() / (len(latest) + 1)
+    return replace(
+        estimate,
+        sparse=None if estimate.sparse is None else scaled_rows(estimate.sparse, 1 - weights),
+        row_factors=np.column_stack([estimate.row_factors * (1 - weights)[:, None], weights]),
+        col_factors=np.vstack([estimate.col_factors, unseen / unseen.sum()]),
+    )
 
 
 def _reordered(matrix: Any, order: Ints) -> csr_array:
