@@ -156,6 +156,14 @@ def _from_keys(keys: Ints, values: Floats, first_row: int, shape: tuple[int, ...
     return csr_array((values[part].copy(), cols, starts - starts[0]), shape)
 
 
+def as_graph(matrix: Any) -> csr_array:
+    """The matrix with 32-bit indices: before SciPy 1.15, the graph routines fail or hang on any other."""
+    matrix = csr_array(matrix)
+    return csr_array(
+        (matrix.data, matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)), matrix.shape
+    )
+
+
 def entry_rows(matrix: csr_array) -> Any:
     """The row of each stored entry."""
     return np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))

@@ -17,8 +17,11 @@ from .row_blocks import is_dense, map_blocks, row_blocks
 
 _PLENTY = 50  # samples for each parameter; from here on the errors of the two fits agree within 1%
 _STEPS = 40
+_PRIOR_SHARE = (
+    1 / 3
+)  # of the priors' pseudo-counts; all of them would blur the factors, as no sample is left out
 _CACHED_CELLS = 1 << 16  # of the table at a time, so that their ratios stay in the processor's cache
-_MOMENTUM = 0.8  # EM creeps along the directions in which components trade places
+_MOMENTUM = 0.75  # EM creeps along the directions in which components trade places
 _LARGEST_PUSH = 2.0  # the factor by which momentum may change an entry
 _SMALLEST_FACTOR = 1e-15  # the product of two stays a normal number in single precision
 
@@ -38,7 +41,9 @@ def fit(counts: csr_array, first: Latent, effort: float = 1.0) -> Latent:
         by_row, by_col = _expected_counts(blocks, ahead)
         alpha, beta = _priors(by_row, by_col, base, latest)
         earlier = latest
-        latest = normalised(by_row + alpha, by_col + beta * base, alpha, beta, first.n_groups)
+        by_row += _PRIOR_SHARE * alpha
+        by_col += _PRIOR_SHARE * beta * base
+        latest = normalised(by_row, by_col, alpha, beta, first.n_groups)
         rows = _pushed(latest.rows, earlier.rows)
         cols = _pushed(latest.cols, earlier.cols)
         ahead = normalised(rows, cols, alpha, beta, first.n_groups)

@@ -197,7 +197,9 @@ class TransitionEstimate(Decomposed):
     def timescales(self, k: int | None = None) -> Floats:
         """The implied timescales −lag / ln|λᵢ| of the eigenvalues λ₂, λ₃, … of P̂: how slow each process is.
 
-        States that the data never leave, unless they are ends, take no part.
+        Any smoothing hastens a slow process, so in the default estimate those that outlast the lag are read
+        from the rows' own frequencies, as in a Markov state model. Stray states that the data only enter or
+        only leave take no part, unless journeys have ends.
 
         Args:
             k: how many, at most; by default one less than the rank, or ten for plain counts.
@@ -207,12 +209,17 @@ class TransitionEstimate(Decomposed):
         """
         if k is None:
             k = max(self.rank - 1, 1) if self.rank else long_run.USUAL_TIMESCALES
-        kept = np.flatnonzero((self.visits > 0) | self.is_end)
+        seen = self.counts + diags_array(1.0 * self.is_end)
+        kept = np.flatnonzero(seen.sum(axis=1) if self.ends else long_run.main_classes(self.counts))
         sparse = None if self.sparse is None else self.sparse[kept][:, kept]
         count = min(checks.whole(k, "k", 1) + 1, len(kept))
         moduli = long_run.leading_moduli(sparse, self.row_factors[kept], self.col_factors[:, kept], count)
+        slow = np.count_nonzero(moduli > np.exp(-1))
+        if slow > 1 and self.rank and self.frequency_factors is None:
+            none = np.empty((len(kept), 0))
+            moduli[:slow] = long_run.leading_moduli(seen[kept][:, kept], none, none.T, slow)
         with np.errstate(divide="ignore"):
-            return self.lag / np.abs(np.log(moduli[1:]))
+            return self.lag / np.abs(np.log(np.sort(moduli)[-2::-1]))
 
     @property
     def _shares(self) -> Floats:

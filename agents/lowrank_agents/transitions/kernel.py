@@ -9,17 +9,18 @@ from scipy.sparse import csr_array
 from lowrank_envs.support.checks import Floats
 
 from . import refined, sharing
-from .blocks.model import Episodes, find_blocks
+from .blocks.model import Blocks, Episodes, certain_blocks, find_blocks
 from .counts import TransitionCounts
 from .estimate import TransitionEstimate
 from .fitting import from_counts
 from .latent import Latent
 from .refined import Model, Parts
-from .row_blocks import fitting
+from .row_blocks import LARGE, fitting
 from .sharing import Choice, action_rows
 from .shrinkage import Shrinkage
 
 _SEARCH_GROWTH = 1.6  # of the samples between full searches, which then cost under three times the last one
+_PRICE_OF_A_BLOCK = 10.0  # nats of evidence, at most, for keeping two blocks apart that may be one
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,18 +83,37 @@ def estimate_kernel(
         if warm_start is not None and n_samples < _SEARCH_GROWTH * warm_start["searched_at"]:
             searched_at = warm_start["searched_at"]
             choice = _read_choice(warm_start)
-            effort = refined.BRIEF_EFFORT
+            warm = True
         else:
             searched_at = n_samples
             choice = sharing.choose(stacked, rank, episodes)
-            effort = 1.0
-        if choice.labels is not None:
-            estimate, choice = _from_blocks(stacked, choice, rank, episodes)
-        elif choice.models:
-            estimate, choice = _from_factors(stacked, choice, effort)
-        else:
-            estimate = _alone(stacked, None, "counts")
+            warm = False
+        estimate, choice = _fitted(stacked, choice, rank, episodes, warm)
     return replace(estimate, warm_start=_plain(choice, searched_at))
+
+
+def _fitted(
+    counts: csr_array, choice: Choice, rank: int | None, episodes: Episodes, warm: bool
+) -> tuple[KernelEstimate, Choice]:
+    """The chosen model brought up to date, or in its place finer blocks between which moves are certain."""
+    blocks = (
+        None
+        if choice.labels is None
+        else find_blocks(counts, episodes, rank, choice.labels, brief=warm or counts.nnz > LARGE)
+    )
+    choice = choice._replace(labels=None if blocks is None else blocks.labels)
+    fewest = max((model.latent.rank for model in choice.models), default=0)
+    certain = certain_blocks(counts, episodes, fewest, rank)
+    if certain and blocks:
+        allowed = _PRICE_OF_A_BLOCK * max(1 + certain.n_blocks - blocks.n_blocks, 0)
+        certain = certain if certain.log_evidence > blocks.log_evidence - allowed else None
+    if certain:
+        return _from_blocks(counts, certain, Shrinkage()), choice
+    if blocks:
+        return _from_blocks(counts, blocks, choice.shrinkage), choice
+    if choice.models:
+        return _from_factors(counts, choice, refined.BRIEF_EFFORT if warm else 1.0)
+    return _alone(counts, None, "counts"), choice
 
 
 def _alone(counts: csr_array, rank: int | None, method: str) -> KernelEstimate:
@@ -101,19 +121,11 @@ def _alone(counts: csr_array, rank: int | None, method: str) -> KernelEstimate:
     return KernelEstimate(estimates, "nothing", np.transpose([estimate.visits for estimate in estimates]))
 
 
-def _from_blocks(
-    counts: csr_array, choice: Choice, rank: int | None, episodes: Episodes
-) -> tuple[KernelEstimate, Choice]:
-    blocks = find_blocks(counts, episodes, rank, choice.labels)
-    if blocks is None:
-        return _alone(counts, None, "counts"), Choice()
-    parts = sharing.parts_of_blocks(counts, blocks, choice.shrinkage)
+def _from_blocks(counts: csr_array, blocks: Blocks, shrunk: Shrinkage) -> KernelEstimate:
+    parts = sharing.parts_of_blocks(counts, blocks, shrunk)
     borrowed = np.maximum(blocks.worth() - counts.sum(axis=1), 0).reshape(len(parts), -1)
-    estimates = _estimates(counts, parts, [choice.shrinkage] * len(parts), borrowed)
-    estimate = KernelEstimate(
-        estimates, "both", _worth(estimates, borrowed), blocks.memberships, blocks.between
-    )
-    return estimate, choice._replace(labels=blocks.labels)
+    estimates = _estimates(counts, parts, [shrunk] * len(parts), borrowed)
+    return KernelEstimate(estimates, "both", _worth(estimates, borrowed), blocks.memberships, blocks.between)
 
 
 def _from_factors(counts: csr_array, choice: Choice, effort: float) -> tuple[KernelEstimate, Choice]:

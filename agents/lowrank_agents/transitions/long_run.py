@@ -14,7 +14,7 @@ from scipy.sparse.linalg import ArpackNoConvergence, LinearOperator, eigs, lgmre
 
 from lowrank_envs.support.checks import Bools, Floats, require_memory
 
-from .counts import entry_rows
+from .counts import as_graph, entry_rows
 
 USUAL_TIMESCALES = 10
 """As many as a plot of implied timescales usually shows."""
@@ -22,6 +22,7 @@ _LARGEST_DENSE = 1000  # states: a dense solve or product takes well under a sec
 # A closed class is believed if it has so many samples, or if the estimate leaves it at most so often.
 _SURE_SAMPLES = 50
 _SURE_LEAK = 0.1
+_MAIN_SHARE = 0.1  # of the largest class's samples; a smaller class is where a recording began or stopped
 _PROBES = 32  # classes or starts that are looked at
 _PROBE_STEPS = 3  # after which little but the slow part of a random function is left
 _MOST_STEPS = 20_000  # products with the kernel, before a chain is given up as too slow
@@ -38,7 +39,7 @@ def closed_class(
     Thin data close classes by chance. One counts if it is an end, has many samples, or is hardly ever left by
     the estimate.
     """
-    graph = _graph(counts + diags_array(float(_SURE_SAMPLES) * is_end))
+    graph = as_graph(counts + diags_array(float(_SURE_SAMPLES) * is_end))
     rows = entry_rows(graph)
     cols = graph.indices
     visits = graph.sum(axis=1)
@@ -48,7 +49,7 @@ def closed_class(
     if not len(cyclic):
         return np.zeros(len(classes), bool)
     # A move to a dead end, such as the last state of a trajectory, is no way out.
-    alive = np.isfinite(csgraph.dijkstra(_graph(graph.T), indices=cyclic, unweighted=True, min_only=True))
+    alive = np.isfinite(csgraph.dijkstra(as_graph(graph.T), indices=cyclic, unweighted=True, min_only=True))
     closed = np.setdiff1d(classes[cyclic], classes[rows[~inside & alive[cols]]])
     samples = np.bincount(classes, visits, n_classes)
 
@@ -67,22 +68,21 @@ def closed_class(
     return np.isin(classes, sure)
 
 
+def main_classes(counts: csr_array) -> Bools:
+    """The states of the largest strongly connected class, and of any other with a good share of the samples."""
+    classes = csgraph.connected_components(as_graph(counts), connection="strong")[1]
+    samples = np.bincount(classes, counts.sum(axis=1))
+    return samples[classes] >= _MAIN_SHARE * samples.max()
+
+
 def require_aperiodic(counts: csr_array, members: Bools) -> None:
     """Refuse a class in which the lengths of all cycles have a common factor."""
     if members.any():
-        graph = _graph(counts[members][:, members])
+        graph = as_graph(counts[members][:, members])
         levels = csgraph.dijkstra(graph, indices=0, unweighted=True).astype(np.int64)
         period = np.gcd.reduce(levels[entry_rows(graph)] + 1 - levels[graph.indices])
         if period > 1:
             raise ValueError(f"the chain never mixes: it is periodic, with period {period}")
-
-
-def _graph(matrix: Any) -> csr_array:
-    """The matrix with 32-bit indices: before SciPy 1.15, the graph routines fail or hang on any other."""
-    matrix = csr_array(matrix)
-    return csr_array(
-        (matrix.data, matrix.indices.astype(np.int32), matrix.indptr.astype(np.int32)), matrix.shape
-    )
 
 
 def stationary(kernel: LinearOperator, guess: Floats) -> Floats:

@@ -141,7 +141,7 @@ def best_fits(searches: list[Search]) -> list[Tested]:
         return [search.or_signed(search.first()) for search in searches]
     middle = sorted(searches, key=lambda search: search.guess)[len(searches) // 2]
     rank = _descend(
-        lambda rank: sum(search.fit(rank).loss + rank for search in searches),
+        lambda rank: sum(search.fit(rank).loss for search in searches) + rank,
         middle.ladder(),
         middle.first().model.latent.rank,
     )

@@ -102,7 +102,8 @@ def _of_blocks(
     split: Split, rank: int | None, episodes: Episodes, guess: Ints, values: ValueTest
 ) -> _Candidate | None:
     """Blocks, if they predict held-out values better than counts. Large data start from the guess."""
-    blocks = find_blocks(split.train, episodes, rank, guess if split.train.nnz > LARGE else None)
+    large = split.train.nnz > LARGE
+    blocks = find_blocks(split.train, episodes, rank, guess if large else None, brief=large)
     if blocks is None:
         return None
     prior = factors.entries(*blocks.smoothed_factors(), split.tests.rows, split.tests.cols)

@@ -8,13 +8,15 @@ from scipy.sparse import csr_array
 from lowrank_envs.support.checks import Floats, Ints
 
 from ..counts import entry_rows, marginal
+from .closure import closure
 from .evidence import Graph, Priors, graph_of
-from .search import descend, fits_tables, mend, partition_of, polish
+from .search import Partition, descend, fits_tables, mend, partition_of, polish
 
 UNSEEN = -1
 """The label of a state that was never seen."""
 _LEAST_MEMBERSHIP = 0.05  # beside a state's likeliest block; smaller ones would only be short cuts to plan on
 _STRAY_SAMPLES = 0.5  # for each block, that may lead anywhere when the model is scored by its log loss
+_CLEAR_EVIDENCE = 10.0  # nats
 _WARM_ROUNDS = 2  # of polishing: one to place the new states, one to follow that up
 _MOST_FACTOR_CELLS = 50_000_000  # of the row factors, (A·S, K): 0.4 GB
 
@@ -34,6 +36,12 @@ class Blocks(NamedTuple):
     between: Floats  # (A, K, K), counts
     arrivals: Floats  # (S,)
     priors: Priors
+    log_evidence: float
+
+    @property
+    def n_blocks(self) -> int:
+        """K."""
+        return self.memberships.shape[1]
 
     @property
     def origins(self) -> Floats:
@@ -73,7 +81,9 @@ class Blocks(NamedTuple):
         return (self.origins @ moves).reshape(-1, moves.shape[2])
 
 
-def find_blocks(counts: csr_array, episodes: Episodes, rank: int | None, guess: Ints | None) -> Blocks | None:
+def find_blocks(
+    counts: csr_array, episodes: Episodes, rank: int | None, guess: Ints | None, brief: bool = False
+) -> Blocks | None:
     """The blocks with the most evidence.
 
     Args:
@@ -81,13 +91,14 @@ def find_blocks(counts: csr_array, episodes: Episodes, rank: int | None, guess: 
         episodes: further evidence of which states are alike.
         rank: the most blocks allowed.
         guess: labels (S,) to polish, where ``UNSEEN`` states start alone; None for a search from lone states.
+        brief: whether the guess only needs bringing up to date.
 
     Returns:
         The blocks, or None if they would be too many to hold.
     """
     states, seen = _graph(counts, episodes)
     n_outside = len(states.sizes) - len(seen)
-    most = min(rank or len(seen) - 1, _MOST_FACTOR_CELLS // counts.shape[0]) + n_outside
+    most = _most_blocks(counts, seen, rank) + n_outside
     alone = np.arange(len(states.sizes))
     if guess is None:
         level = descend(states, alone, most)
@@ -98,8 +109,54 @@ def find_blocks(counts: csr_array, episodes: Episodes, rank: int | None, guess: 
             level = descend(states, level.labels, most)
     if level is None:
         return None
-    best, scores = mend(states, level, most) if guess is None else polish(states, level, most, _WARM_ROUNDS)
+    best, scores = polish(states, level, most, _WARM_ROUNDS) if brief else mend(states, level, most)
+    return _blocks(counts, seen, best, scores)
 
+
+def certain_blocks(counts: csr_array, episodes: Episodes, fewest: int, most: int | None) -> Blocks | None:
+    """The finest blocks between which moves are certain, if they are clearly better than none or one.
+
+    Args:
+        counts: stacked, (A·S, S).
+        episodes: further evidence. The states in which episodes start may be one block too.
+        fewest: the number of blocks below which they are of no use.
+        most: the most blocks allowed, if a rank is given.
+
+    Returns:
+        The blocks, or None.
+    """
+    size = counts.shape[1]
+    closures = [closure(counts, np.arange(size))]
+    if len(np.unique(closures[0][counts.indices])) < max(fewest, 2):
+        return None
+    starting = np.unique(closures[0][episodes.starts > 0])
+    if len(starting) > 1:
+        closures.append(closure(counts, np.where(np.isin(closures[0], starting), starting[0], closures[0])))
+    if len(np.unique(closures[-1])) == size:
+        return None
+
+    states, seen = _graph(counts, episodes)
+    outside = np.full(len(states.sizes) - len(seen), size)
+    plain = [np.zeros(size, np.int64), np.arange(size)]
+    levels = [partition_of(states, np.append(labels[seen], outside)) for labels in plain + closures]
+    best = max(levels[len(plain) :], key=lambda level: level.log_evidence)
+    n_blocks = len(best.blocks.sizes) - len(outside)
+    clear = best.log_evidence > max(level.log_evidence for level in levels[: len(plain)]) + _CLEAR_EVIDENCE
+    if not (
+        clear and fewest <= n_blocks <= _most_blocks(counts, seen, most) and fits_tables(states, n_blocks)
+    ):
+        return None
+    return _blocks(
+        counts, seen, best, np.where(best.labels[:, None] == np.arange(best.labels.max() + 1), 0, -np.inf)
+    )
+
+
+def _most_blocks(counts: csr_array, seen: Ints, rank: int | None) -> int:
+    return min(rank or len(seen) - 1, _MOST_FACTOR_CELLS // counts.shape[0])
+
+
+def _blocks(counts: csr_array, seen: Ints, best: Partition, scores: Floats) -> Blocks:
+    """The model of a partition of the states seen, given the log evidence for each one's being in each block."""
     used, inside = np.unique(best.labels[: len(seen)], return_inverse=True)
     size = counts.shape[1]
     labels = np.full(size, UNSEEN)
@@ -112,7 +169,7 @@ def find_blocks(counts: csr_array, episodes: Episodes, rank: int | None, guess: 
     shape = (counts.shape[0] // size, len(used), len(used))
     cells = np.ravel_multi_index((actions, labels[origins], labels[counts.indices]), shape)
     between = np.bincount(cells, counts.data, np.prod(shape)).reshape(shape)
-    return Blocks(labels, memberships, between, counts.sum(axis=0), best.priors)
+    return Blocks(labels, memberships, between, counts.sum(axis=0), best.priors, best.log_evidence)
 
 
 def _graph(counts: csr_array, episodes: Episodes) -> tuple[Graph, Ints]:
