@@ -8,16 +8,17 @@ import lazy_loader
 
 __getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
 
-for _module, _name, _lanes in (
-    ("bandit", "LowRankBandit", "BanditLanes"),
-    ("bandit", "LowRankContextualBandit", "ContextualLanes"),
-    ("mdp", "LowRankMDP", "MDPLanes"),
+for _module, _name, _lanes, _steps in (
+    ("bandit", "LowRankBandit", "vector:BanditLanes", 1000),
+    ("bandit", "LowRankContextualBandit", "vector:ContextualLanes", 1000),
+    ("mdp", "LowRankMDP", "vector:MDPLanes", 1000),
+    ("lock", "LowRankLock", "lock:LockLanes", None),  # it ends by itself, at its last level
 ):
     gymnasium.register(
         f"{_name}-v0",
         f"lowrank_envs.{_module}:{_name}",
-        vector_entry_point=f"lowrank_envs.vector:{_lanes}",
-        max_episode_steps=1000,
+        vector_entry_point=f"lowrank_envs.{_lanes}",
+        max_episode_steps=_steps,
         # The environments check their own input and call order, which is cheaper than two wrappers.
         disable_env_checker=True,
         order_enforce=False,

@@ -4,6 +4,7 @@ from .access.wrappers import GenerativeAccess as GenerativeAccess
 from .access.wrappers import RewardFree as RewardFree
 from .bandit.envs import LowRankBandit as LowRankBandit
 from .bandit.envs import LowRankContextualBandit as LowRankContextualBandit
+from .lock.env import LowRankLock as LowRankLock
 from .mdp.env import LowRankMDP as LowRankMDP
 from .mdp.kernel import Kernel as Kernel
 from .record import Transitions as Transitions

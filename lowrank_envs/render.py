@@ -16,11 +16,13 @@ _MOST_CELLS = 200  # two pixels each
 _PANEL = 400  # pixels
 _MARGIN = 16
 _BACKGROUND = 235, 235, 235
-_RED = 255, 40, 40
+RED = 255, 40, 40
 _CYAN = 0, 220, 255
 
 
-class _CountMap:
+class CountMap:
+    """How often each entry has been sampled, and the frame that shows it beside the truth."""
+
     def __init__(self, shape: tuple[int, int]) -> None:
         self._shape = shape
         self._counts = np.zeros([min(size, _MOST_CELLS) for size in shape], np.int64)
@@ -45,7 +47,7 @@ class _CountMap:
         return [-(-np.arange(cells) * size // cells) for size, cells in sizes]
 
     def _draw(self, truth: Frame) -> Frame:
-        counts = _panel(np.log1p(self._counts), "magma", self._last, _CYAN)
+        counts = panel(np.log1p(self._counts), "magma", self._last, _CYAN)
         frame = np.full(
             (len(truth) + 2 * _MARGIN, 2 * truth.shape[1] + 3 * _MARGIN, 3), _BACKGROUND, np.uint8
         )
@@ -54,7 +56,7 @@ class _CountMap:
         return frame
 
 
-class PullMap(_CountMap):
+class PullMap(CountMap):
     """A bandit's means, with the best entry in red, and its pulls, with the latest in cyan."""
 
     def __init__(self, matrix: Any) -> None:
@@ -71,13 +73,13 @@ class PullMap(_CountMap):
         of_arms = self._matrix.of_arms
         row = self._matrix.row_best.argmax()
         best = self._cell(row, of_arms(row * n + np.arange(n)).argmax())
-        return _panel(of_arms(rows[:, None] * n + cols), "viridis", best, _RED)
+        return panel(of_arms(rows[:, None] * n + cols), "viridis", best, RED)
 
     def frame(self) -> Frame:
         return self._draw(self._truth)
 
 
-class VisitMap(_CountMap):
+class VisitMap(CountMap):
     """An MDP's kernel, averaged over actions, and the moves made, with the latest in cyan."""
 
     def __init__(self, kernel: Any) -> None:
@@ -98,13 +100,13 @@ class VisitMap(_CountMap):
             total = kernel.right[:, shown[:, None], shown].sum(axis=0)
         else:
             total = np.tensordot(kernel.left[:, shown], kernel.right[:, :, shown], ([0, 2], [0, 1]))
-        return _panel(np.sqrt(total), "viridis", None, _RED)
+        return panel(np.sqrt(total), "viridis", None, RED)
 
     def frame(self) -> Frame:
         return self._draw(self._truth)
 
 
-def _panel(values: Floats, colours: str, marked: tuple[int, int] | None, mark: tuple[int, int, int]) -> Frame:
+def panel(values: Floats, colours: str, marked: tuple[int, int] | None, mark: tuple[int, int, int]) -> Frame:
     """A heat map whose sides are multiples of 16 pixels, as video encoders want, with one cell outlined."""
     from matplotlib import colormaps
 

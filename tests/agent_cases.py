@@ -14,6 +14,7 @@ SAVED = Path(__file__).parent / "storage"
 bandit = partial(gym.make, "LowRankBandit-v0", shape=(4, 6))
 contextual = partial(gym.make, "LowRankContextualBandit-v0", shape=(4, 6))
 mdp = partial(gym.make, "LowRankMDP-v0", n_states=8, n_actions=3, rank=2)
+pendulum = partial(gym.make, "Pendulum-v1")
 
 BANDIT_AGENTS = ["LowRankThompson", "LowRankLUCB", "SMEAE", "ESTR", "LRB", "EnsembleSampling", "LUCB"]
 INDEX_AGENTS = ["UCB", "MOSS", "Greedy", "ThompsonSampling", "RandomPlay"]
@@ -28,6 +29,10 @@ CASES |= {
     "LowRankLUCB-certify": (agents.LowRankLUCB, bandit, {"certify": True}),
     "LowRankThompson-contextual": (agents.LowRankThompson, contextual, {}),
     "MOSS-contextual": (agents.MOSS, contextual, {"subset": 4, "horizon": 1000}),
+    "LowRankRL-vectors": (agents.LowRankRL, pendulum, {}),
+    "OptimisticExplorer-vectors": (agents.OptimisticExplorer, pendulum, {}),
+    "OfflineRL-vectors": (agents.OfflineRL, pendulum, {}),
+    "LowRankThompson-factors": (agents.LowRankThompson, partial(bandit, shape=(2, 3, 4)), {}),
     "LowRankQ": (agents.LowRankQ, lambda: GenerativeAccess(mdp()), {}),
 }
 

@@ -4,11 +4,11 @@ from functools import cached_property
 
 import numpy as np
 
-from ..render import _RED, Frame, _CountMap, _panel
+from ..render import RED, CountMap, Frame, panel
 from ..support.checks import Ints
 
 
-class LockMap(_CountMap):
+class LockMap(CountMap):
     """A row for each action and a column for each live state: the right actions, and those tried.
 
     Args:
@@ -28,7 +28,7 @@ class LockMap(_CountMap):
     def _truth(self) -> Frame:
         cells = np.zeros(self._counts.shape)
         cells[self._cell(self._right, np.arange(len(self._right)))] = 1
-        return _panel(cells, "viridis", None, _RED)
+        return panel(cells, "viridis", None, RED)
 
     def frame(self) -> Frame:
         """The two panels side by side."""

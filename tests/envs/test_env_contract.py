@@ -16,7 +16,9 @@ from lowrank_envs import ForwardAccess, GenerativeAccess, RewardFree
 from lowrank_envs.support.seeding import Purpose, stream
 
 BANDIT, CONTEXTUAL, MDP = "LowRankBandit-v0", "LowRankContextualBandit-v0", "LowRankMDP-v0"
+LOCK = "LowRankLock-v0"
 CASES = {
+    "lock": (LOCK, {"depth": 60}),
     "bandit": (BANDIT, {}),
     "bernoulli": (BANDIT, {"shape": (5, 2), "family": "mixture", "noise": "bernoulli"}),
     "own-means": (BANDIT, {"means": [[1, -3.2, 100, 4]], "noise": "uniform"}),
@@ -40,6 +42,8 @@ def play(env, steps=20):
 
 def truth(env):
     inner = env.unwrapped
+    if hasattr(inner, "combination"):
+        return inner.combination
     return inner.kernel.to_dense() if hasattr(inner, "kernel") else inner.means
 
 
@@ -66,7 +70,7 @@ def test_reset_seeds_the_noise_and_never_the_instance(make):
     assert data_equivalence(played, play(second, 60), exact=True)
 
 
-@pytest.mark.parametrize("name", [BANDIT, CONTEXTUAL, MDP])
+@pytest.mark.parametrize("name", [BANDIT, CONTEXTUAL, MDP, LOCK])
 def test_instance_seed_chooses_the_instance(name):
     assert not np.allclose(truth(gym.make(name)), truth(gym.make(name, instance_seed=1)))
 
@@ -79,8 +83,10 @@ def test_equal_seeds_give_distinct_streams():
     assert len({*firsts, env._rng.random()}) == len(Purpose) + 2
 
 
-def test_episodes_are_truncated_and_never_terminate(make):
-    env = make()
+@pytest.mark.parametrize("case", [case for case in CASES if case != "lock"])
+def test_episodes_are_truncated_and_never_terminate(case):
+    name, settings = CASES[case]
+    env = gym.make(name, **settings)
     env.reset(seed=0)
     _, _, terminated, truncated, _ = zip(*play(env, 1000), strict=True)
     assert not any(terminated) and np.flatnonzero(truncated).tolist() == [999]
