@@ -1,23 +1,18 @@
-"""Kills, failures, foreign folders and clusters: results stay whole and identical."""
+"""Kills, failures and clusters: results stay whole and identical."""
 
 import json
 import os
-import shutil
 import signal
 import subprocess
 import sys
 import time
 from contextlib import ExitStack
-from pathlib import Path
 
 import pandas as pd
 import pytest
 
-from lowrank_agents import compare
 from lowrank_agents.comparing import workers
 
-FIXTURE = Path(__file__).parent / "comparison_v1"
-SMALL = {"agents": "random,moss", "steps": 50, "seeds": 2, "checkpoints": 2, "jobs": 0}
 COMMAND = [sys.executable, "-c", "from lowrank_agents.cli.app import main; main()"]
 
 # While the file "hold" exists, the run with seed 2 says which process it is in, and waits.
@@ -149,42 +144,14 @@ def test_a_failing_run_is_reported_and_the_others_are_kept(lowrank, tmp_path):
     assert (code, "Resuming: 2 of 4" in printed) == (0, True)
 
 
-@pytest.mark.parametrize(
-    "change",
-    [{"steps": 51}, {"seeds": 1}, {"agents": "random"}, {"settings": {"rank": 1}}, {"env": [[1, 2]]}],
-)
-def test_another_experiment_is_refused_and_the_folder_untouched(change, tmp_path):
-    folder = shutil.copytree(FIXTURE, tmp_path / "out")
-    before = contents(folder)
-    with pytest.raises(ValueError, match="holds another experiment"):
-        compare(**SMALL | change, out=folder)
-    assert contents(folder) == before
-
-
-@pytest.mark.parametrize(
-    ("name", "content", "message"),
-    [
-        ("results.csv", "mine", "not this experiment's"),
-        ("experiment.json", '{"format": "lowrank-rl comp', "damaged"),
-        ("experiment.json", '{"format": "lowrank-rl comparison", "version": 2}', "upgrade"),
-    ],
-)
-def test_foreign_damaged_and_newer_folders_are_refused(name, content, message, tmp_path):
-    (tmp_path / name).write_text(content)
-    with pytest.raises(ValueError, match=message):
-        compare(**SMALL, out=tmp_path)
-    assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [(name, content)]
-
-
-def test_a_folder_of_format_1_is_read_and_not_run_again(tmp_path):
-    folder = shutil.copytree(FIXTURE, tmp_path / "out")
-    stored = [json.loads(file.read_text())["scores"][-1]["seconds"] for file in folder.glob("runs/*.json")]
-    results = compare(**SMALL, out=folder).results
-    assert sorted(results.query("samples == 50")["seconds"]) == sorted(stored)
-
-
-def test_an_experiment_grows_and_a_damaged_run_is_run_again(tmp_path):
-    compare(**SMALL, out=tmp_path)
-    next(tmp_path.glob("runs/*.json")).write_text('{"format": ')
-    grown = compare(**SMALL | {"seeds": 3}, out=tmp_path).results.drop(columns="seconds")
-    assert grown.equals(compare(**SMALL | {"seeds": 3}).results.drop(columns="seconds"))
+def test_a_cluster_with_no_worker_left_says_so_and_gives_up(monkeypatch, caplog):
+    distributed = pytest.importorskip("distributed")
+    monkeypatch.setattr(workers, "PATIENCE", 0.3)
+    local = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0", "scheduler_port": 0}
+    with distributed.LocalCluster(n_workers=1, threads_per_worker=1, processes=False, **local) as cluster:
+        outcomes = workers.on_cluster(time.sleep, [0.5] * 50, cluster.scheduler_address, [])
+        next(outcomes)
+        cluster.scale(0)
+        with pytest.raises(ValueError, match="no Dask worker is left"):
+            list(outcomes)
+    assert "No Dask worker is left. Waiting for a worker" in caplog.text

@@ -5,22 +5,47 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import closing, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lowrank_envs.support import checks
 
-from ..cli import options
 from ..reporting import terminal
 from . import workers
-from .comparison import Comparison
-from .folder import Folder
-from .problems import problems_of
-from .roster import contender
-from .runs import Record, Run, digest, execute, failure, plain
+from .comparison import Comparison, Failure
+from .experiment import Experiment, Point
+from .folder import Folder, has_unscaled_noise
+from .identity import UsersCode, digest, plain
+from .problems import Wishes, problems_of
+from .roster import contenders_of
+from .runs import Record, Run, execute, failure
+from .tasks.base import Scoring
 
 MAX_RUNS = 100_000
+MAX_CHECKPOINTS = 1000
+_SPAN = 100  # the last checkpoint over the first: two decades show the shape of a curve
+
+
+class RunsFailed(RuntimeError):
+    """Raised by ``compare`` once all other runs are finished and saved.
+
+    Attributes:
+        comparison: the results of those others, with the errors in its ``failures``.
+    """
+
+    def __init__(self, message: str, comparison: Comparison) -> None:
+        super().__init__(message)
+        self.comparison = comparison
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (str(self), self.comparison)
+
+
+class _Placement(NamedTuple):
+    jobs: int | None
+    scheduler: str | None
+    progress: bool
 
 
 def compare(
@@ -33,70 +58,70 @@ def compare(
     sweep: Mapping[str, Iterable[Any]] | None = None,
     gamma: float | None = None,
     checkpoints: int | None = None,
+    episodes: int | None = None,
+    reading: Mapping[str, Any] | None = None,
     out: str | os.PathLike[str] | None = None,
     jobs: int | None = None,
     scheduler: str | None = None,
     progress: bool = False,
 ) -> Comparison:
-    """Run each agent with each seed, at each point of the sweep. A run that fails is reported in the result.
+    """Run each agent with each seed, at each point of the sweep.
 
     Args:
-        env: an environment's id, or your own matrix of mean rewards: a path or an array.
+        env: any Gymnasium environment: its id, a function or class that makes it, or one to be copied.
+            Or your own mean rewards, as a path or an array.
         agents: names such as ``"moss"``, ``"moss(subset=500)"`` or ``"module:Class"``, classes, or pairs of
-            one of those and a dict of settings. The first is the reference of the paired differences.
+            one of those and a dict of settings. The others are set against the first.
         steps: the samples that each run takes.
         seeds: how many, or which. A seed draws the instance too, unless the settings fix it.
-        settings, sweep: arguments of the environment: one value each, or a list of values to try.
-        gamma: the discount of an MDP.
+        settings: arguments of the environment, and ``access``: ``"forward"`` or ``"generative"``.
+        sweep: the same, each with a list of values to try.
+        gamma: the discount, except on a bandit.
         checkpoints: how often a run is scored.
+        episodes: how many are played at each checkpoint, where the score is ``episode_return``.
+        reading: options of ``lowrank_envs.tables.read_table``, for a file of mean rewards.
         out: the folder for the reports and for each finished run, from which the same call resumes.
             ``{}`` in its name stands for a digest of the experiment.
         jobs: worker processes; one for each core by default, and 0 to run in this process.
         scheduler: the address of a Dask scheduler, to run there.
+        progress: whether to print notes, and a bar.
+
+    Returns:
+        Every score, their summary, and the reports.
+
+    Raises:
+        ValueError: before any run, if the request is wrong or ``out`` holds something else.
+        RunsFailed: if a run failed. The others are saved first.
     """
     jobs = None if jobs is None else checks.whole(jobs, "jobs")
     seeds = _seeds(seeds)
-    problems, notes = problems_of(env, settings or {}, sweep or {}, gamma, seeds[0])
-    task = problems[0].task(seeds[0])
-    agents = task.agents if agents is None else agents
-    specs = options.split(agents) if isinstance(agents, str) else agents
-    contenders = [contender(spec, task.kind) for spec in specs]
-    labels = [agent.label for agent in contenders]
-    if not labels or len(set(labels)) < len(labels):
-        raise ValueError(f"agents must be one or more, each named once, but got {labels}")
-    steps = checks.whole(task.steps if steps is None else steps, "steps", 1)
-    count = checks.whole(task.checkpoints if checkpoints is None else checkpoints, "checkpoints", 1, 1000)
-    marks = tuple(sorted({max(1, round(mark)) for mark in np.geomspace(steps, steps / 100, count)}))
-    checks.whole(len(seeds) * len(problems) * len(labels), "the number of runs", 1, MAX_RUNS)
-    runs = [Run(p, agent, seed, marks) for seed, p, agent in itertools.product(seeds, problems, contenders)]
-    experiment = {
-        "problems": [problem.described for problem in problems],
-        "agents": labels,
-        "seeds": seeds,
-        "steps": steps,
-        "checkpoints": len(marks),
-    }
+    scale_noise = out is None or not has_unscaled_noise(Path(out).expanduser())
+    wishes = Wishes(settings or {}, sweep or {}, _scoring(gamma, episodes), reading or {}, scale_noise)
+    problems, notes = problems_of(env, wishes, seeds[0])
+    contenders = contenders_of(agents, problems)
+    usual = problems[0].choice.task
+    marks = _checkpoints(
+        usual.steps if steps is None else steps, usual.checkpoints if checkpoints is None else checkpoints
+    )
+    checks.whole(len(seeds) * len(problems) * len(contenders), "the number of runs", 1, MAX_RUNS)
+    runs = [
+        Run(problem, agent, seed, marks)
+        for seed, problem, agent in itertools.product(seeds, problems, contenders)
+    ]
+    experiment = Experiment(
+        points=[Point(problem.described, problem.swept, problem.title) for problem in problems],
+        agents=[agent.label for agent in contenders],
+        seeds=seeds,
+        steps=marks[-1],
+        checkpoints=len(marks),
+        notes=notes + [agent.note for agent in contenders if agent.note],
+    )
     folder = None
     if out is not None:
-        path = Path(os.fspath(out).replace("{}", digest(plain(experiment))[:8])).expanduser()
-        folder = Folder(path, experiment, runs)
-    with folder.claimed() if folder else nullcontext():
-        records = dict(folder.finished) if folder else {}
-        if progress:
-            terminal.say(
-                *notes, *([f"Resuming: {len(records)} of {len(runs)} runs are done."] * bool(records))
-            )
-        try:
-            _run_missing(runs, records, folder, jobs, scheduler, progress)
-        except KeyboardInterrupt:
-            if folder and progress:
-                terminal.say(f"{len(folder.finished)} runs are saved; the same command resumes.", error=True)
-            raise
-        comparison = Comparison(runs, records, notes, folder.path if folder else None)
-        if folder:
-            folder.write_manifest()
-            comparison.write(folder.path)
-    return comparison
+        own_code = [agent.code for agent in contenders if agent.code]
+        name = digest(plain(experiment.described) | ({"code": own_code} if own_code else {}))[:8]
+        folder = Folder(Path(os.fspath(out).replace("{}", name)).expanduser(), experiment, runs)
+    return _carry_out(experiment, runs, folder, _Placement(jobs, scheduler, progress))
 
 
 def _seeds(seeds: int | Iterable[int]) -> list[int]:
@@ -108,22 +133,64 @@ def _seeds(seeds: int | Iterable[int]) -> list[int]:
     return chosen
 
 
+def _scoring(gamma: float | None, episodes: int | None) -> Scoring:
+    if gamma is not None:
+        gamma = checks.number(gamma, "gamma", 0, 1)
+        if gamma == 1:
+            raise ValueError("gamma must be below 1, or values are infinite")
+    return Scoring(gamma, None if episodes is None else checks.whole(episodes, "episodes", 1))
+
+
+def _checkpoints(steps: int, count: int) -> tuple[int, ...]:
+    steps = checks.whole(steps, "steps", 1)
+    count = checks.whole(count, "checkpoints", 1, MAX_CHECKPOINTS)
+    marks = np.geomspace(steps, steps / _SPAN, count)
+    return tuple(sorted({max(1, round(mark)) for mark in marks}))
+
+
+def _carry_out(
+    experiment: Experiment, runs: list[Run], folder: Folder | None, where: _Placement
+) -> Comparison:
+    with folder.claimed() if folder else nullcontext():
+        records = dict(folder.finished) if folder else {}
+        if where.progress:
+            resuming = [f"Resuming: {len(records)} of {len(runs)} runs are done."] if records else []
+            terminal.say(*experiment.notes, *resuming)
+        try:
+            _run_missing(runs, records, folder, where)
+        except KeyboardInterrupt:
+            if folder and where.progress:
+                terminal.say(f"{len(folder.finished)} runs are saved; the same command resumes.", error=True)
+            raise
+        failed = [run for run in runs if "error" in records[run.key]]
+        failures = [Failure(str(run), **records.pop(run.key)) for run in failed]
+        comparison = Comparison(experiment, records.values(), failures, folder.path if folder else None)
+        if folder:
+            folder.write_manifest()
+            comparison.write(folder.path)
+    if failures:
+        first = failures[0]
+        message = f"{len(failures)} of {len(runs)} runs failed. The first is {first.run}:\n{first.traceback}"
+        raise RunsFailed(message, comparison)
+    return comparison
+
+
 def _run_missing(
-    runs: list[Run],
-    records: dict[str, Record],
-    folder: Folder | None,
-    jobs: int | None,
-    scheduler: str | None,
-    progress: bool,
+    runs: list[Run], records: dict[str, Record], folder: Folder | None, where: _Placement
 ) -> None:
     missing = [run for run in runs if run.key not in records]
-    if scheduler and missing:
-        modules = {run.agent.target.__module__ for run in missing if isinstance(run.agent.target, type)}
-        outcomes = workers.on_cluster(execute, missing, scheduler, modules)
+    codes = {run.key: run.code for run in missing}  # as it is now, whatever a run in this process changes
+    if where.scheduler and missing:
+        source = missing[0].problem.source
+        own = UsersCode(source.creator, source.fixed, *{run.agent.target for run in missing})
+        outcomes = workers.on_cluster(execute, missing, where.scheduler, own.modules)
     else:
-        outcomes = workers.locally(execute, missing, jobs)
+        outcomes = workers.locally(execute, missing, where.jobs)
     with closing(outcomes):
-        for run, outcome in terminal.track(outcomes, "Runs", len(runs), len(records), progress):
-            records[run.key] = record = failure(outcome) if isinstance(outcome, BaseException) else outcome
-            if folder and "error" not in record:
-                folder.save(run, record)
+        for run, outcome in terminal.track(outcomes, "Runs", len(runs), len(records), where.progress):
+            record = failure(outcome) if isinstance(outcome, BaseException) else outcome
+            if "error" not in record:
+                record = {"run": run.described, "code": codes[run.key], **record}
+                if folder:
+                    folder.save(run, record)
+            records[run.key] = record

@@ -1,177 +1,130 @@
-"""The results of a comparison: tables with bootstrap intervals and paired differences, and their reports."""
+"""The results of a comparison, and their reports."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import os
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
-from scipy.special import ndtr, stdtrit
 
 from lowrank_envs.support.files import atomic_write
 from lowrank_envs.tables import write_csv
 
-from ..reporting.terminal import Block, Table, markdown, number
-from .folder import VERSION
-from .runs import Problem, Record, Run
-from .tasks import METRICS
-
-_RESAMPLES = 4000
-_ENOUGH_SEEDS = 5
+from ..reporting import outputs
+from ..reporting.terminal import Block, markdown
+from . import report, tables
+from .experiment import Experiment
+from .folder import FAILURES, REPORTS, read_folder
 
 
-def interval(values: ArrayLike, of: Callable[[Any], Any] = np.asarray) -> tuple[float, float, float]:
-    """The mean over seeds, or a function ``of`` it, and its 95% bootstrap interval: NaN for one seed.
+class Failure(NamedTuple):
+    """A run that failed, by its name."""
 
-    Plain percentiles are too narrow on few seeds. These are taken further out, by as much as Student's t
-    exceeds the normal quantile: the expanded percentile interval.
-    """
-    sample = np.asarray(values, float)
-    n = len(sample)
-    if n < 2:
-        return (float(of(sample[0])) if n else np.nan), np.nan, np.nan
-    weights = np.random.default_rng(0).multinomial(n, np.full(n, 1 / n), _RESAMPLES)
-    tail = ndtr(np.sqrt(n / (n - 1)) * stdtrit(n - 1, 0.025))
-    low, high = np.quantile(of(weights @ sample / n), [tail, 1 - tail])
-    return float(of(sample.mean(axis=0))), float(low), float(high)
+    run: str
+    error: str
+    traceback: str
 
 
 class Comparison:
-    """What ``compare`` returns; ``print`` shows its summary.
+    """What ``compare`` and ``Comparison.load`` return; ``print`` shows its summary.
+
+    Args:
+        experiment: what was asked for.
+        records: the finished runs.
+        failures: the runs that failed.
+        folder: where they are stored, if anywhere.
 
     Attributes:
         results: a data frame with a line for each agent, seed, point of the sweep and checkpoint.
+        agents: their labels. The others are set against the first.
+        metrics: the columns of ``results`` that are scores.
         failures: the error of each run that failed, by the run's name.
-        folder: where the reports are, if they were written.
+        folder: where the runs and the reports are, or None.
     """
 
     def __init__(
-        self, runs: Sequence[Run], records: Mapping[str, Record], notes: Sequence[str], folder: Path | None
+        self,
+        experiment: Experiment,
+        records: Iterable[dict[str, Any]],
+        failures: Sequence[Failure] = (),
+        folder: Path | None = None,
     ) -> None:
-        self.folder, self._notes = folder, notes
-        self._runs, self._records = runs, records
-        self._problems = list({id(run.problem): run.problem for run in runs}.values())
-        self.agents = list(dict.fromkeys(run.agent.label for run in runs))
-        self._done = [run for run in runs if "error" not in records[run.key]]
-        self._done.sort(key=lambda run: self.agents.index(run.agent.label))
-        self.failures = {str(run): records[run.key]["error"] for run in runs if "error" in records[run.key]}
-        lines = [
-            {"agent": run.agent.label, "seed": run.seed, **run.problem.swept, **scores}
-            for run in self._done
-            for scores in records[run.key]["scores"]
-        ]
-        self.metrics = [
-            name for name in METRICS if any(name in records[r.key]["scores"][0] for r in self._done)
-        ]
-        columns = ["agent", "seed", *runs[0].problem.swept, "samples", *self.metrics, "seconds"]
-        self.results = pd.DataFrame(lines, columns=columns)
+        records = sorted(records, key=lambda record: experiment.place_of(record["run"]))
+        self.results = tables.results_of(experiment, records)
+        self.agents = experiment.agents
+        self.metrics = tables.metrics_in(self.results)
+        self.failures = {failure.run: failure.error for failure in failures}
+        self.folder = folder
+        self._experiment = experiment
+        self._records = records
+        self._failures = failures
 
-    def by_problem(self, frame: pd.DataFrame) -> Iterator[tuple[Problem, pd.DataFrame]]:
-        """The lines of ``results`` or ``summary`` at each point of the sweep."""
-        for problem in self._problems:
-            chosen = frame
-            for name, value in problem.swept.items():
-                chosen = chosen[chosen[name] == value]
-            yield problem, chosen
+    @classmethod
+    def load(cls, folder: str | os.PathLike[str]) -> "Comparison":
+        """Read the finished runs in a folder of this or an earlier release, running and changing nothing.
+
+        Args:
+            folder: the ``out`` of a comparison, finished or not.
+
+        Returns:
+            The comparison as far as it got.
+        """
+        path = Path(folder).expanduser()
+        return cls(*read_folder(path), folder=path)
 
     @cached_property
     def summary(self) -> pd.DataFrame:
-        """The last checkpoint, with a line for each point of the sweep, agent and metric.
+        """The last checkpoint, with a line for each point of the sweep, metric and agent.
 
-        It holds the mean and its interval, and those of the difference from the first agent, paired by seed.
+        Its figures are ``mean``, ``median`` and ``iqm`` (the interquartile mean); and, against the first
+        agent and paired by seed, ``difference`` and ``improvement`` (the chance of doing better). ``low`` and
+        ``high`` bound the mean at 95%, ``median_low`` and so on the others; too few seeds leave them NaN.
         """
-        lines = []
-        for problem, results in self.by_problem(self.results):
-            final = results[results["samples"] == self._runs[0].checkpoints[-1]]
-            for metric in (*self.metrics, "seconds"):
-                table = final.pivot(index="seed", columns="agent", values=metric).reindex(columns=self.agents)
-                for agent in table.dropna(axis=1, how="all"):
-                    values, paired = table[agent].dropna(), (table[agent] - table[self.agents[0]]).dropna()
-                    figures = len(values), *interval(values), *interval(paired)
-                    lines.append([*problem.swept.values(), agent, metric, *figures])
-        names = ["seeds", "mean", "low", "high", "difference", "difference_low", "difference_high"]
-        return pd.DataFrame(lines, columns=[*self._problems[0].swept, "agent", "metric", *names])
+        return tables.summary_of(self._experiment, self.results)
+
+    @cached_property
+    def slopes(self) -> pd.DataFrame:
+        """The exponent of each last mean score in each swept number: ``slope``, from ``low`` to ``high``."""
+        return tables.slopes_of(self._experiment, self.results)
 
     def blocks(self) -> list[Block]:
-        """The tables, and the runs that failed."""
-        first, seeds = self._runs[0], sorted({run.seed for run in self._runs})
-        blocks: list[Block] = []
-        for problem, figures in self.by_problem(self.summary):
-            swept = "".join(f", {name}={value}" for name, value in problem.swept.items())
-            instances = "each with its own instance" if problem.fresh_instances else "on one instance"
-            blocks.append(
-                f"{problem.spec.id}{swept}: {problem.task(first.seed)}. {first.checkpoints[-1]:,} samples, "
-                f"{len(seeds)} seed(s), {instances}. Means and 95% bootstrap intervals; lower is better."
-            )
-            blocks += self._tables(figures, len(seeds))
-        if len(seeds) < _ENOUGH_SEEDS:
-            blocks.append(
-                f"With fewer than {_ENOUGH_SEEDS} seeds, intervals are too narrow: take them as ranges."
-            )
-        return blocks + [f"FAILED {name}: {error}" for name, error in self.failures.items()]
+        """The summary as text and tables.
 
-    def _tables(self, figures: pd.DataFrame, n_seeds: int) -> list[Block]:
-        cells: dict[Any, Any] = {(line.agent, line.metric): line for line in figures.itertuples()}
-        agents = [agent for agent in self.agents if (agent, "seconds") in cells]
-        means, differences = [], []
-        for agent in agents:
-            time, lines = cells[agent, "seconds"], [cells.get((agent, metric)) for metric in self.metrics]
-            name = agent if time.seeds == n_seeds else f"{agent} (only {time.seeds} seeds)"
-            means.append([name, *(_span(line, "mean", "") for line in lines), number(time.mean)])
-            if agent != self.agents[0] and self.agents[0] in agents:
-                differences.append([name, *(_span(line, "difference", "difference_") for line in lines)])
-        titles = [METRICS[metric] for metric in self.metrics]
-        blocks: list[Block] = [Table(["Agent", *titles, "Seconds"], means)] if means else []
-        if differences:
-            blocks.append(
-                f"Each agent minus {self.agents[0]}, paired by seed; above 0, {self.agents[0]} is better."
-            )
-            blocks.append(Table(["Agent", *titles], differences))
-        return blocks
-
-    def _provenance(self) -> list[Block]:
-        def listed(settings: Mapping[str, Any]) -> str:
-            return ", ".join(f"{name}={value}" for name, value in settings.items())
-
-        records = [(run, self._records[run.key]) for run in self._done]
-        told = dict.fromkeys(
-            (run.agent.label, listed(record["told"]) or "nothing") for run, record in records
-        )
-        used = dict.fromkeys(f"{name} {v}" for _, record in records for name, v in record["versions"].items())
-        settings = "; ".join(
-            listed(problem.described["settings"]) or "defaults" for problem in self._problems
-        )
+        Returns:
+            The tables, which runs come from another version, and those that failed.
+        """
         return [
-            "## What each agent was told",
-            Table(["Agent", "Settings besides the environment and the seed"], list(told), labels=2),
-            "## Record",
-            f"Settings: {settings}. Seeds: {', '.join(map(str, sorted({run.seed for run in self._runs})))}.",
-            f"Format version {VERSION}; {', '.join(used)}.",
+            *report.summary_blocks(self._experiment, self.summary, self.slopes),
+            *report.version_notes(self._records),
+            *(f"FAILED {name}: {error}" for name, error in self.failures.items()),
         ]
 
     def __str__(self) -> str:
-        return markdown(["# Comparison", *self._notes, *self.blocks(), *self._provenance()])
+        record = report.provenance(self._experiment, self._records)
+        return markdown(["# Comparison", *self._experiment.notes, *self.blocks(), *record])
 
-    def write(self, folder: Path) -> None:
-        from .plots import draw_curves
+    def write(self, folder: str | os.PathLike[str]) -> None:
+        """Write ``results.csv``, the summary in Markdown and LaTeX, and the figures as PNG and PDF.
 
-        write_csv(folder / "results.csv", list(self.results.columns), self.results.itertuples(index=False))
-        with atomic_write(folder / "summary.md") as file:
-            file.write(str(self).encode())
-        draw_curves(self, folder / "curves.png")
-        traces = [
-            f"{run}\n{r['traceback']}" for run in self._runs if "error" in (r := self._records[run.key])
-        ]
-        (folder / "runs" / "failures.txt").unlink(missing_ok=True)
-        if traces:
-            with atomic_write(folder / "runs" / "failures.txt") as file:
-                file.write("\n".join(traces).encode())
+        Args:
+            folder: where they go. Only earlier reports are replaced there, and only if they are unchanged.
+        """
+        from . import plots
 
-
-def _span(line: Any, middle: str, prefix: str) -> str:
-    if line is None:
-        return ""
-    mean, low, high = (number(getattr(line, name)) for name in (middle, prefix + "low", prefix + "high"))
-    return f"{mean} [{low}, {high}]" if low else mean
+        folder = Path(folder).expanduser()
+        texts = {
+            "summary.md": str(self),
+            "summary.tex": report.summary_latex(self._experiment, self.summary, self.slopes),
+            FAILURES: "\n".join(f"{failure.run}\n{failure.traceback}" for failure in self._failures),
+        }
+        with outputs.writing(folder, REPORTS):
+            write_csv(
+                folder / "results.csv", list(self.results.columns), self.results.itertuples(index=False)
+            )
+            for name, text in texts.items():
+                if text:
+                    with atomic_write(folder / name) as file:
+                        file.write(text.encode(errors="backslashreplace"))
+            plots.draw(plots.curves(self._experiment, self.results), self.agents, folder / "curves")
+            plots.draw(plots.sweeps(self._experiment, self.results), self.agents, folder / "sweep")

@@ -1,173 +1,227 @@
-"""The agents that can be compared, by name or as ``module:Class``, and what each is told."""
+"""The agents that can be compared, by name or as ``module:Class``."""
 
-import hashlib
 import importlib
 import importlib.util
-import inspect
-import math
 import re
-import sys
-from dataclasses import dataclass, field
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ..cli import options
+from gymnasium import spaces
 
-BANDIT, ANY_BANDIT, MDP = ("bandit",), ("bandit", "contextual bandit"), ("MDP",)
+from lowrank_envs.support.spaces import Spaces
+
+from . import syntax, zoo
+from .chance import RandomActions
+from .contender import Contender
+from .identity import class_source, import_from_here, plain
+from .problems import Problem
+from .signatures import parameters
+from .tasks.base import Kind
+
+_BANDIT = (Kind.BANDIT,)
+_ANY_BANDIT = (Kind.BANDIT, Kind.CONTEXTUAL)
+_EXACT = (Kind.MDP,)
+_SEQUENTIAL = (Kind.MDP, Kind.ENVIRONMENT)
 
 
 class Entry(NamedTuple):
-    """``told`` lists the facts that it gets. Our own agents get none; their rivals get all that help."""
+    """A public class, the kinds of problem that it fits, and the facts that it is ``told``.
+
+    This library's own agents get no facts; their rivals get all that help.
+    """
 
     name: str
-    kinds: tuple[str, ...]
+    kinds: tuple[Kind, ...]
     told: tuple[str, ...] = ()
     method: str | None = None
+    access: str | None = None
 
 
 ROSTER = {
-    "lowrank-thompson": Entry("LowRankThompson", ANY_BANDIT),
-    "lowrank-lucb": Entry("LowRankLUCB", BANDIT),
-    "sme-ae": Entry("SMEAE", BANDIT),
-    "etc": Entry("ExploreThenCommit", BANDIT),
-    "random": Entry("RandomPlay", ANY_BANDIT),
-    "greedy": Entry("Greedy", ANY_BANDIT),
-    "ucb": Entry("UCB", ANY_BANDIT, ("noise_std",)),
-    "moss": Entry("MOSS", ANY_BANDIT, ("noise_std",)),
-    "moss-subset": Entry("MOSS", BANDIT, ("noise_std", "subset")),
-    "thompson": Entry("ThompsonSampling", ANY_BANDIT, ("noise_std",)),
-    "lucb": Entry("LUCB", BANDIT, ("noise_std",)),
-    "estr": Entry("ESTR", BANDIT, ("noise_std", "rank")),
-    "lrb": Entry("LRB", BANDIT, ("noise_std", "rank")),
-    "ensemble": Entry("EnsembleSampling", BANDIT, ("noise_std", "rank")),
-    "spectral-explorer": Entry("SpectralExplorer", MDP),
-    "paper-explorer": Entry("SpectralExplorer", MDP, ("rank",), "spectral"),
-    "counts-explorer": Entry("SpectralExplorer", MDP, (), "counts"),
-    "optimistic-explorer": Entry("OptimisticExplorer", MDP),
-    "rf-express": Entry("RFExpress", MDP),
-    "lowrank-rl": Entry("LowRankRL", MDP),
-    "counts-rl": Entry("LowRankRL", MDP, (), "counts"),
-    "q-learning": Entry("QLearning", MDP),
+    "lowrank-thompson": Entry("LowRankThompson", _ANY_BANDIT),
+    "lowrank-lucb": Entry("LowRankLUCB", _BANDIT),
+    "sme-ae": Entry("SMEAE", _BANDIT),
+    "etc": Entry("ExploreThenCommit", _BANDIT),
+    "random": Entry("RandomPlay", tuple(Kind)),
+    "greedy": Entry("Greedy", _ANY_BANDIT),
+    "ucb": Entry("UCB", _ANY_BANDIT, ("noise_std",)),
+    "moss": Entry("MOSS", _ANY_BANDIT, ("noise_std",)),
+    "moss-subset": Entry("MOSS", _BANDIT, ("noise_std", "subset")),
+    "thompson": Entry("ThompsonSampling", _ANY_BANDIT, ("noise_std",)),
+    "lucb": Entry("LUCB", _BANDIT, ("noise_std",)),
+    "estr": Entry("ESTR", _BANDIT, ("noise_std", "rank")),
+    "lrb": Entry("LRB", _BANDIT, ("noise_std", "rank")),
+    "ensemble": Entry("EnsembleSampling", _BANDIT, ("noise_std", "rank")),
+    "spectral-explorer": Entry("SpectralExplorer", _EXACT),
+    "paper-explorer": Entry("SpectralExplorer", _EXACT, ("rank",), method="spectral"),
+    "counts-explorer": Entry("SpectralExplorer", _EXACT, method="counts"),
+    "optimistic-explorer": Entry("OptimisticExplorer", _EXACT),
+    "rf-express": Entry("RFExpress", _EXACT),
+    "lowrank-rl": Entry("LowRankRL", _SEQUENTIAL),
+    "counts-rl": Entry("LowRankRL", _SEQUENTIAL, method="counts"),
+    "lowrank-q": Entry("LowRankQ", _EXACT, access="generative"),
+    "q-learning": Entry("QLearning", _SEQUENTIAL),
+    "psrl": Entry("PSRL", _SEQUENTIAL),
+    "ucbvi": Entry("UCBVI", _SEQUENTIAL),
+    "r-max": Entry("RMax", _SEQUENTIAL),
 }
-SB3: dict[str, dict[str, Any]] = {
-    "ppo": {"learning_rate": 0.003, "n_steps": 256},
-    "a2c": {},
-    "dqn": {"learning_rate": 0.001, "exploration_final_eps": 0.01},
-}
-"""The best of a few settings on bandits, where they at least halve the regret of the library's defaults."""
 
+
+class Algorithm(NamedTuple):
+    """One of Stable-Baselines3's: the action spaces that it takes, and its settings on a bandit.
+
+    Those are the best of a few tried, and at least halve the regret of that library's defaults.
+    """
+
+    actions: tuple[type, ...]
+    on_bandits: dict[str, Any]
+
+
+_ANY_ACTIONS = (spaces.Discrete, spaces.Box, spaces.MultiDiscrete, spaces.MultiBinary)
+SB3 = {
+    "ppo": Algorithm(_ANY_ACTIONS, {"learning_rate": 0.003, "n_steps": 256}),
+    "a2c": Algorithm(_ANY_ACTIONS, {}),
+    "dqn": Algorithm((spaces.Discrete,), {"learning_rate": 0.001, "exploration_final_eps": 0.01}),
+    "sac": Algorithm((spaces.Box,), {}),
+}
 NAMES = (*ROSTER, *SB3)
 
-
-@dataclass(frozen=True)
-class Contender:
-    """An agent as it was asked for. ``source`` is a digest of a user's code, so that an edit is noticed."""
-
-    label: str
-    target: Any  # a class, or the name of one of Stable-Baselines3's, which is imported only where it runs
-    settings: dict[str, Any] = field(default_factory=dict)
-    told: tuple[str, ...] = ()
-    source: str = ""
-
-    @property
-    def is_sb3(self) -> bool:
-        return isinstance(self.target, str) or any(
-            base.__module__.startswith("stable_baselines3.") for base in self.target.__mro__
-        )
-
-    def settings_for(self, facts: dict[str, Any], steps: int, n_actions: int) -> dict[str, Any]:
-        """Everything but the environment and the seed."""
-        if self.is_sb3:
-            return {"policy": "MlpPolicy", "gamma": facts["gamma"]} | self.settings
-        takes = parameters(self.target)
-        offered = facts | {"subset": min(n_actions, math.ceil(4 * steps**0.5))}
-        told = {name: offered[name] for name in (*self.told, "gamma") if name in offered and name in takes}
-        if "horizon" in takes and "noise_std" in facts:  # an MDP agent's horizon is that of an episode
-            told["horizon"] = steps
-        return told | self.settings
-
-    def build(self, env: Any, seed: int, settings: dict[str, Any]) -> Any:
-        if not self.is_sb3:
-            return self.target(
-                env, **({"seed": seed} if "seed" in parameters(self.target) else {}), **settings
-            )
-        import stable_baselines3
-        import torch
-
-        torch.set_num_threads(1)
-        algorithm = getattr(stable_baselines3, self.target) if isinstance(self.target, str) else self.target
-        return algorithm(env=env, seed=seed, **{"device": "cpu"} | settings)
+DEFAULT_AGENTS = {
+    Kind.BANDIT: "lowrank-thompson,sme-ae,etc,moss,moss-subset,thompson,random",
+    Kind.CONTEXTUAL: "lowrank-thompson,moss,thompson,ucb,random",
+    Kind.MDP: "spectral-explorer,paper-explorer,counts-explorer,optimistic-explorer,lowrank-rl,q-learning",
+    Kind.ENVIRONMENT: "lowrank-rl,random",
+}
 
 
-def parameters(target: type) -> set[str]:
-    """The keywords that a constructor takes, following ``**settings`` up to the classes that name them."""
-    names: set[str] = set()
-    for base in target.__mro__[:-1]:
-        if "__init__" in vars(base):
-            own = inspect.signature(vars(base)["__init__"]).parameters.values()
-            names |= {p.name for p in own if p.kind in (p.POSITIONAL_OR_KEYWORD, p.KEYWORD_ONLY)}
-            if not any(p.kind is p.VAR_KEYWORD for p in own):
-                break
-    return names - {"self", "env"}
+def contenders_of(agents: str | Sequence[Any] | None, problems: Sequence[Problem]) -> list[Contender]:
+    """The agents that ``agents`` stands for, in any form that ``compare`` takes, checked on each problem."""
+    if agents is None:
+        kinds = {problem.choice.kind for problem in problems}
+        usual = DEFAULT_AGENTS[kinds.pop() if len(kinds) == 1 else Kind.ENVIRONMENT].split(",")
+        agents = [name for name in usual if not any(_obstacle(name, problem) for problem in problems)]
+    specs = syntax.split(agents) if isinstance(agents, str) else agents
+    contenders = [_contender(spec, problems) for spec in specs]
+    labels = [agent.label for agent in contenders]
+    if not labels or len(set(labels)) < len(labels):
+        raise ValueError(f"agents must be one or more, each named once, but got {labels}")
+    return contenders
 
 
-def contender(spec: Any, kind: str) -> Contender:
-    """The agent that ``spec`` stands for, in any form that ``compare`` takes."""
-    spec, settings = spec if isinstance(spec, tuple) else (spec, {})
+def _contender(spec: Any, problems: Sequence[Problem]) -> Contender:
+    spec, settings = _parsed(spec)
+    name = spec.strip() if isinstance(spec, str) else spec.__name__
+    listed = ", ".join(f"{key}={_shown(value)}" for key, value in settings.items())
+    suffix = f"({listed})" if settings else ""
+    if isinstance(spec, type) or ":" in name:
+        target = spec if isinstance(spec, type) else _imported(name)
+        return _own(name + suffix, target, settings, problems)
+    name = _known(name)
+    for problem in problems:
+        if obstacle := _obstacle(name, problem):
+            fitting = ", ".join(other for other in NAMES if not _obstacle(other, problem))
+            raise ValueError(f"{name} is no agent for {obstacle}: choose from {fitting}")
+    if name in SB3:
+        return _sb3(name, suffix, settings, problems[0])
+    entry = ROSTER[name]
+    target = _class_of(name, problems[0])
+    if unknown := set(settings) - parameters(target):
+        known = ", ".join(sorted(parameters(target) - {"seed"}))
+        raise ValueError(f"{name} has no setting {min(unknown)!r}: it takes {known or 'none'}")
+    method = {"method": entry.method} if entry.method else {}
+    note = ""
+    if entry.access and any(problem.access != entry.access for problem in problems):
+        note = f"{name} has {entry.access} access, which it needs; access={entry.access} gives it to all."
+    return Contender(name + suffix, target, method | settings, entry.told, access=entry.access, note=note)
+
+
+def _parsed(spec: Any) -> tuple[str | type, dict[str, Any]]:
+    """A name or a class, and the settings that came with it in brackets or in a pair."""
+    settings = {}
+    if isinstance(spec, tuple):
+        spec, settings = spec
     if isinstance(spec, str) and (call := re.fullmatch(r"(.*?)\((.*)\)", spec.strip())):
-        given = options.assignments(options.split(call[2]))
-        spec, settings = call[1], {name: options.value(text) for name, text in given.items()} | settings
+        texts = syntax.assignments(syntax.split(call[2]))
+        settings = {name: syntax.value(name, text) for name, text in texts.items()} | settings
+        spec = call[1]
     if not isinstance(spec, str | type):
         raise ValueError(f"an agent is given by its name or its class, not as {spec!r}")
     if "seed" in settings:
         raise ValueError("an agent's seed is that of the run: choose with seeds")
-    name = spec.strip() if isinstance(spec, str) else spec.__name__
-    suffix = f"({', '.join(f'{key}={value}' for key, value in settings.items())})" if settings else ""
-    if isinstance(spec, type) or ":" in name:
-        target = spec if isinstance(spec, type) else _imported(name)
-        return Contender(name + suffix, target, settings, source=_digest(target))
-    name = _known(name)
+    return spec, settings
+
+
+def _shown(value: Any) -> Any:
+    """A setting in a label. An address in memory would differ from one process to the next."""
+    return plain(value) if " at 0x" in str(value) else value
+
+
+def _obstacle(name: str, problem: Problem) -> str:
+    """What a named agent cannot handle in a problem; empty if it fits."""
     if name in SB3:
-        if importlib.util.find_spec("stable_baselines3") is None:
-            raise ValueError(f"{name} needs the extra lowrank-rl[sb3]: pip install stable-baselines3")
-        return Contender(name + suffix, name.upper(), (SB3[name] if kind in ANY_BANDIT else {}) | settings)
-    entry = ROSTER[name]
-    if kind not in entry.kinds:
-        fitting = [other for other in NAMES if other in SB3 or kind in ROSTER[other].kinds]
-        raise ValueError(f"{name} is no agent for this {kind}: choose from {', '.join(fitting)}")
-    target = getattr(importlib.import_module("lowrank_agents"), entry.name)
-    if unknown := set(settings) - parameters(target):
-        known = ", ".join(sorted(parameters(target) - {"seed"}))
-        raise ValueError(f"{name} has no setting {min(unknown)!r}: it takes {known}")
-    return Contender(
-        name + suffix, target, ({"method": entry.method} if entry.method else {}) | settings, entry.told
-    )
+        return (
+            ""
+            if isinstance(problem.action_space, SB3[name].actions)
+            else f"the actions {problem.action_space}"
+        )
+    if problem.choice.kind not in ROSTER[name].kinds:
+        return f"this {problem.choice.kind}{problem.reason}"
+    target = _class_of(name, problem)
+    if problem.n_factors > 2 and not target.any_factors:
+        return f"a bandit of {problem.n_factors} factors"
+    if problem.choice.kind is Kind.ENVIRONMENT and not getattr(target, "takes_vectors", True):
+        is_finite = Spaces(problem.observation_space, problem.action_space).tabular
+        return "" if is_finite else "continuous observations or actions"
+    return ""
+
+
+def _class_of(name: str, problem: Problem) -> Any:
+    if name == "random" and problem.choice.kind not in _ANY_BANDIT:
+        return RandomActions
+    return getattr(importlib.import_module("lowrank_agents"), ROSTER[name].name)
+
+
+def _own(label: str, target: type, settings: dict[str, Any], problems: Sequence[Problem]) -> Contender:
+    agent = Contender(label, target, settings, source=class_source(target))
+    planned = agent.is_explorer and all(problem.choice.kind is Kind.MDP for problem in problems)
+    if not (hasattr(target, "learn") and (planned or hasattr(target, "predict"))):
+        raise ValueError(
+            f"the agent {label} must be a class with the methods learn and predict, "
+            "or, on an MDP with an exact model, learn and plan"
+        )
+    return agent
+
+
+def _sb3(name: str, suffix: str, settings: dict[str, Any], problem: Problem) -> Contender:
+    if importlib.util.find_spec("stable_baselines3") is None:
+        raise ValueError(f"{name} needs the extra lowrank-rl[sb3]: pip install stable-baselines3")
+    settings = dict(settings)
+    tuned = zoo.tuned(name.upper(), problem.source.name) if settings.pop("zoo", True) else None
+    defaults = SB3[name].on_bandits if problem.choice.kind in _ANY_BANDIT else {}
+    note = ""
+    if tuned is not None:
+        defaults = tuned.settings
+        if problem.scoring.gamma is not None:
+            defaults.pop("gamma", None)
+        note = f"{name}{suffix} has RL Zoo's settings, which were tuned for {tuned.steps:,} steps."
+    return Contender(name + suffix, name.upper(), defaults | settings, note=note)
 
 
 def _known(name: str) -> str:
     """Names ignore case and hyphens, and the name of a class stands for its first entry."""
     spellings = {entry.name.lower(): key for key, entry in reversed(ROSTER.items())}
     spellings |= {key.replace("-", ""): key for key in NAMES}
-    if (plain := re.sub("[-_]", "", name.lower())) not in spellings:
+    if (bare := re.sub("[-_]", "", name.lower())) not in spellings:
         raise ValueError(f"unknown agent {name!r}: choose from {', '.join(NAMES)}, or give module:Class")
-    return spellings[plain]
+    return spellings[bare]
 
 
 def _imported(name: str) -> type:
     module, _, attribute = name.partition(":")
-    if str(Path.cwd()) not in sys.path:  # a console script does not search the current folder
-        sys.path.insert(0, str(Path.cwd()))
     try:
-        target = getattr(importlib.import_module(module), attribute)
+        target = getattr(import_from_here(module), attribute)
     except Exception as error:
         raise ValueError(f"the agent {name} cannot be imported: {type(error).__name__}: {error}") from None
-    if not (isinstance(target, type) and hasattr(target, "learn")):
-        raise ValueError(f"the agent {name} must be a class with the methods learn and predict")
+    if not isinstance(target, type):
+        raise ValueError(f"the agent {name} must be a class")
     return target
-
-
-def _digest(target: type) -> str:
-    try:
-        return hashlib.sha256(inspect.getsource(target).encode()).hexdigest()[:16]
-    except (OSError, TypeError):  # a class typed at the prompt has no source
-        return ""

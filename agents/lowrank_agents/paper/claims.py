@@ -15,11 +15,22 @@ from lowrank_envs import ForwardAccess, GenerativeAccess
 from lowrank_envs.support.checks import Floats
 from lowrank_envs.support.seeding import Purpose, stream
 
-NOISE, DELTA = 0.1, 0.05
-C_IDENTIFY, C_REGRET = 0.01, 0.0005
-"""SME-AE's constant C, which the paper leaves open. With δ = 1/T² its log³ is some 20 times larger."""
+NOISE = 0.1
+"""The deviation of the rewards, as in the default bandit."""
+
+DELTA = 0.05
+"""The chance of a wrong answer that SME-AE is allowed, where the horizon does not set it."""
+
+C_IDENTIFY = 0.01
+"""SME-AE's constant C, which the paper leaves open: errors are then about the size of the thresholds."""
+
+C_REGRET = 0.0005
+"""The same with δ = 1/T², whose log³ is some 20 times larger."""
 
 RANDOM_REWARDS = 20
+"""The random rewards among which the worst value gap is sought."""
+
+_TIE_BREAK = 1e-3  # a bonus far below every true gap, and far above rounding
 METHOD = (
     f"Bandits: the homogeneous family, square, of rank 2, with uniform noise of deviation {NOISE} and a "
     f"planted gap. SME-AE has C = {C_IDENTIFY} with δ = {DELTA}, and C = {C_REGRET} with δ = 1/T². "
@@ -60,6 +71,7 @@ def _subspace_error(estimate: Any, truth: Floats) -> float:
 
 
 def reward_errors(seed: int, samples: int = 1_000_000, size: int = 200) -> Measured:
+    """Model I: the errors from uniformly drawn entries of a matrix with m + n = ``size``."""
     truth = _bandit(seed, size).unwrapped
     arms = stream(seed, Purpose.AGENT).integers(truth.means.size, size=samples)
     estimate = lr.estimate_rewards(*np.divmod(arms, size // 2), truth.pull(arms), truth.shape, 2, "spectral")
@@ -70,12 +82,15 @@ def reward_errors(seed: int, samples: int = 1_000_000, size: int = 200) -> Measu
 
 
 def generative_errors(seed: int, samples: int = 1_000_000, size: int = 50) -> Measured:
-    env, states = _mdp(seed, size, 1), stream(seed, Purpose.AGENT).integers(size, size=samples)
+    """Model II(a): the errors from independent pairs of a chain of ``size`` states."""
+    env = _mdp(seed, size, 1)
+    states = stream(seed, Purpose.AGENT).integers(size, size=samples)
     next_states, _ = GenerativeAccess(env).sample(states, 0)
     return _kernel_errors(lr.estimate_transitions(states, next_states, size, 3, "spectral"), env)
 
 
 def forward_errors(seed: int, samples: int = 4_000_000, size: int = 50) -> Measured:
+    """Model II(b): the errors from one trajectory of a chain of ``size`` states."""
     env = _mdp(seed, size, 1)
     path = ForwardAccess(env).rollout(np.zeros(size, int), samples + 1).states
     return _kernel_errors(lr.estimate_chain(path, size, 3, "spectral", _splits(samples, size)), env)
@@ -91,6 +106,7 @@ def _kernel_errors(estimate: Any, env: Any) -> Measured:
 
 
 def etc_regret(seed: int, samples: int = 1_000_000, size: int = 80) -> Measured:
+    """The regret of explore-then-commit at a horizon of ``samples``."""
     env = _bandit(seed, size, gap=0.25)
     agent = lr.ExploreThenCommit(env, rank=2, horizon=samples, method="spectral", seed=seed)
     return {"regret": _committed_regret(agent.learn(agent.exploration_length), env, samples)}
@@ -103,6 +119,7 @@ def _committed_regret(agent: Any, env: Any, horizon: int) -> float:
 
 
 def stopping_time(seed: int, size: int = 30, closeness: float = 32 / 3) -> Measured:
+    """The samples that SME-AE takes where the smallest gap is 1/``closeness``."""
     env = _bandit(seed, size, gap=1 / closeness)
     agent = lr.SMEAE(env, rank=2, delta=DELTA, constant=C_IDENTIFY, seed=seed).identify()
     return {
@@ -118,6 +135,7 @@ def _sme_ae_regret(env: Any, horizon: int, seed: int) -> float:
 
 
 def gap_regret(seed: int, samples: int = 10**8, size: int = 40, closeness: float = 32 / 3) -> Measured:
+    """The regret of SME-AE, then commit, where the smallest gap is 1/``closeness``."""
     return {"regret": _sme_ae_regret(_bandit(seed, size, gap=1 / closeness), samples, seed)}
 
 
@@ -131,7 +149,8 @@ def value_gaps(
     seed: int, samples: int = 4_000_000, size: int = 25, actions: int = 2, horizon: float = 10
 ) -> Measured:
     """The supremum over rewards lies between the worst of a set of rewards and the ℓ₁ bound."""
-    env, gamma = _mdp(seed, size, actions), 1 - 1 / horizon
+    env = _mdp(seed, size, actions)
+    gamma = 1 - 1 / horizon
     splits = _splits(samples // actions, size)
     explorer = lr.SpectralExplorer(ForwardAccess(env), rank=3, method="spectral", splits=splits, seed=seed)
     guess = np.array([estimate.to_dense() for estimate in explorer.learn(samples).estimates])
@@ -139,7 +158,7 @@ def value_gaps(
 
     # Under R = V − γ·P̂V all actions tie in the estimate; a tiny bonus then picks the one that is truly worst.
     values = 1.0 * (env.unwrapped.kernel.right.reshape(-1, size) > 1 / size)
-    ties = [((v - gamma * guess @ v + 1e-3 * (guess - truth) @ v).T + 1) / 2 for v in values]
+    ties = [((v - gamma * guess @ v + _TIE_BREAK * (guess - truth) @ v).T + 1) / 2 for v in values]
     tables = [*ties, *stream(seed, Purpose.EVALUATION).random((RANDOM_REWARDS, size))]
     gaps = [lr.value_gap(truth, R, explorer.plan(R, gamma=gamma), gamma, worst=True) for R in tables]
     bound = 2 * gamma * horizon**2 * np.abs(guess - truth).sum(axis=2).max()
@@ -147,6 +166,8 @@ def value_gaps(
 
 
 class Sweep(NamedTuple):
+    """``measure`` at each of the ``points`` of one ``argument``, with each quantity's predicted exponent."""
+
     claim: str
     measure: Callable[..., Measured]
     argument: str
@@ -167,9 +188,14 @@ _ROOT = _same(-0.5, "row, ℓ₁", "subspace", "entry")
 _IN_STATES = {"row, ℓ₁": 0.5, "subspace": 0.0, "entry": -0.5}
 _STOP = "samples", "samples ÷ log³"
 _GAPS = "ℓ₁ bound", "worst reward tried"
-_I, _IIA, _IIB = "Largest error, Model I", "Largest error, Model II(a)", "Largest error, Model II(b)"
-_ETC, _TIME = "Explore-then-commit", "SME-AE, stopping time"
-_REGRET, _WORST, _FREE = "SME-AE, then commit", "SME-AE, worst case over gaps", "Reward-free value gap"
+_I = "Largest error, Model I"
+_IIA = "Largest error, Model II(a)"
+_IIB = "Largest error, Model II(b)"
+_ETC = "Explore-then-commit"
+_TIME = "SME-AE, stopping time"
+_REGRET = "SME-AE, then commit"
+_WORST = "SME-AE, worst case over gaps"
+_FREE = "Reward-free value gap"
 
 SWEEPS = {
     "estimation": [

@@ -1,122 +1,169 @@
-"""``lowrank reproduce``: run the sweeps of the paper's claims, fit exponents, and set them beside its own."""
+"""Runs the sweeps of the paper's claims, fits exponents, and sets them beside its own."""
 
-import math
-from collections.abc import Mapping, Sequence
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
-from lowrank_envs.support.checks import Floats
+from lowrank_envs.support import checks
 from lowrank_envs.support.files import atomic_write
 from lowrank_envs.tables import write_csv
 
 from ..comparing import workers
-from ..comparing.comparison import interval
-from ..reporting import figures, terminal
+from ..comparing.compare import MAX_RUNS
+from ..reporting import outputs, terminal
 from ..reporting.terminal import Block, Table
-from .claims import METHOD, Measured, Sweep
+from . import exponents
+from .claims import METHOD, SWEEPS, Measured, Sweep
+from .exponents import TOLERANCE, Fit
 
 FIRST_SEED = 1000
-TOLERANCE = 0.15
-"""An exponent this close to the prediction agrees with it: the claims hold up to logarithms."""
+"""SME-AE's constants were set on seeds below this one."""
+
+_OUTPUTS = ("claims.csv", "claims.md", *(f"{part}.png" for part in SWEEPS))
 
 
-class Fit(NamedTuple):
-    """One quantity of a sweep, as (seeds, points), and its exponent with a 95% interval over seeds."""
-
-    name: str
-    predicted: float
-    values: Floats
-    exponent: float
-    low: float
-    high: float
-
-    @property
-    def verdict(self) -> str:
-        if not np.isfinite(self.exponent):
-            return "no fit: a mean is zero"
-        if abs(excess := self.exponent - self.predicted) <= TOLERANCE:
-            return "agrees"
-        return f"{'below' if excess < 0 else 'above'} by {abs(excess):.2f}"
+class _Job(NamedTuple):
+    measure: Callable[..., Measured]
+    argument: str
+    point: float
+    seed: int
 
 
-def fit(name: str, predicted: float, points: Sequence[float], values: Floats) -> Fit:
-    """The least-squares slope of the logarithm of the mean on that of the variable."""
-    x = np.log(points) - np.log(points).mean()
-    with np.errstate(divide="ignore", invalid="ignore"):
-        return Fit(name, predicted, values, *interval(values, lambda means: np.log(means) @ x / (x @ x)))
+class Reproduction:
+    """What ``reproduce`` returns; ``print`` shows its table.
+
+    Args:
+        parts: the sweeps of each part that was measured.
+        seeds: the instances of each point.
+        measured: what each gave.
+
+    Attributes:
+        measurements: a data frame with a line for each claim, quantity, variable, point and seed.
+        exponents: one with a line for each claim, quantity and variable: the ``predicted`` exponent, the
+            ``measured`` one with its 95% interval from ``low`` to ``high``, and a ``verdict``.
+    """
+
+    def __init__(
+        self, parts: Mapping[str, Sequence[Sweep]], seeds: Sequence[int], measured: Mapping[_Job, Measured]
+    ) -> None:
+        self._seeds = seeds
+        self._wrong = [outcome["wrong"] for outcome in measured.values() if "wrong" in outcome]
+        self._fitted = {
+            part: [(sweep, list(_fits(sweep, seeds, measured))) for sweep in sweeps]
+            for part, sweeps in parts.items()
+        }
+        lines = []
+        rates = []
+        for sweep, fits in (pair for pairs in self._fitted.values() for pair in pairs):
+            for found in fits:
+                names = [sweep.claim, found.name, sweep.symbol]
+                rates.append([*names, found.predicted, found.exponent, found.low, found.high, found.verdict])
+                for (row, col), value in np.ndenumerate(found.values):
+                    lines.append([*names, sweep.points[col], seeds[row], value])
+        keys = ["claim", "quantity", "variable"]
+        self.measurements = pd.DataFrame(lines, columns=[*keys, "at", "seed", "value"])
+        self.exponents = pd.DataFrame(
+            rates, columns=[*keys, "predicted", "measured", "low", "high", "verdict"]
+        )
+
+    def blocks(self) -> list[Block]:
+        """The report as text and tables.
+
+        Returns:
+            The method, the exponents, and how often SME-AE was wrong.
+        """
+        rows = []
+        for line in self.exponents.to_dict("records"):
+            span = f" [{line['low']:.2f}, {line['high']:.2f}]" if pd.notna(line["low"]) else ""
+            figures = [f"{line['predicted']:.2f}", f"{line['measured']:.2f}{span}", line["verdict"]]
+            rows.append([line["claim"], line["quantity"], line["variable"], *figures])
+        intervals = ", with 95% intervals" if self.exponents["low"].notna().any() else ""
+        blocks: list[Block] = [
+            METHOD,
+            f"Exponents over {len(self._seeds)} seed(s){intervals}. The predictions are upper bounds and "
+            f"ignore logarithms; within {TOLERANCE} counts as agreeing.",
+            Table(["Claim", "Quantity", "In", "Predicted", "Measured", "Verdict"], rows, labels=3),
+        ]
+        if wrong := self._wrong:
+            blocks.append(
+                f"SME-AE named a wrong entry in {sum(wrong):.0f} of its {len(wrong)} runs at a fixed δ."
+            )
+        return blocks
+
+    def __str__(self) -> str:
+        return terminal.markdown(["# The paper's claims, measured", *self.blocks()])
+
+    def write(self, folder: str | os.PathLike[str]) -> None:
+        """Write ``claims.md``, ``claims.csv`` and a figure for each part.
+
+        Args:
+            folder: where they go. Only earlier reports are replaced there, and only if they are unchanged.
+        """
+        folder = Path(folder).expanduser()
+        with outputs.writing(folder, _OUTPUTS):
+            lines = self.measurements.itertuples(index=False)
+            write_csv(folder / "claims.csv", list(self.measurements.columns), lines)
+            with atomic_write(folder / "claims.md") as file:
+                file.write(str(self).encode())
+            for part, fitted in self._fitted.items():
+                exponents.draw(folder / f"{part}.png", fitted)
 
 
-def _measure(job: tuple[Any, ...]) -> Measured:
-    measure, argument, point, seed = job
-    return measure(seed, **{argument: point})
+def reproduce(
+    only: str | None = None,
+    *,
+    seeds: int = 10,
+    out: str | os.PathLike[str] | None = None,
+    jobs: int | None = None,
+    progress: bool = False,
+) -> Reproduction:
+    """Measure the rates that the paper proves, with its own algorithms.
 
+    Args:
+        only: ``"estimation"``, ``"bandits"`` or ``"reward-free"``; by default all three.
+        seeds: the instances for each point. Intervals need five.
+        out: a folder for the reports.
+        jobs: worker processes; one for each core by default, and 0 to run in this process.
+        progress: whether to show a bar.
 
-def reproduce(parts: Mapping[str, Sequence[Sweep]], out: Path, seeds: int, jobs: int | None) -> list[Block]:
-    """Write a figure for each part, ``claims.md`` and ``claims.csv``."""
-    out.mkdir(parents=True, exist_ok=True)
-    chosen = range(FIRST_SEED, FIRST_SEED + seeds)
-    sweeps = [sweep for part in parts.values() for sweep in part]
-    wanted = [(s.measure, s.argument, point, seed) for s in sweeps for point in s.points for seed in chosen]
+    Returns:
+        Every measurement, and the fitted exponents.
+    """
+    parts = SWEEPS if only is None else {only: SWEEPS[checks.one_of(only, "part", SWEEPS)]}
+    chosen = range(FIRST_SEED, FIRST_SEED + checks.whole(seeds, "seeds", 1, MAX_RUNS))
+    jobs = None if jobs is None else checks.whole(jobs, "jobs")
+    if out is not None:
+        outputs.check(Path(out).expanduser(), _OUTPUTS)
+    wanted = [
+        _Job(sweep.measure, sweep.argument, point, seed)
+        for sweeps in parts.values()
+        for sweep in sweeps
+        for point in sweep.points
+        for seed in chosen
+    ]
     measured = {}
     with closing(workers.locally(_measure, wanted, jobs)) as outcomes:
-        for job, outcome in terminal.track(outcomes, "Measurements", len(wanted), 0, True):
+        for job, outcome in terminal.track(outcomes, "Measurements", len(wanted), 0, progress):
             if isinstance(outcome, BaseException):
-                raise ValueError(f"{job[0].__name__} failed at {job[1]}={job[2]}: {outcome!r}")
+                raise ValueError(f"{job.measure.__name__} failed at {job.argument}={job.point}: {outcome!r}")
             measured[job] = outcome
-
-    def table(sweep: Sweep, name: str) -> Floats:
-        return np.array(
-            [
-                [measured[sweep.measure, sweep.argument, x, seed][name] for x in sweep.points]
-                for seed in chosen
-            ]
-        )
-
-    rows, lines = [], []
-    for part, members in parts.items():
-        fits = [
-            [fit(name, rate, s.points, table(s, name)) for name, rate in s.predicted.items()] for s in members
-        ]
-        _draw(out / f"{part}.png", members, fits)
-        for sweep, found in ((s, found) for s, group in zip(members, fits, strict=True) for found in group):
-            span = f" [{found.low:.2f}, {found.high:.2f}]" if seeds > 1 else ""
-            names = [sweep.claim, found.name, sweep.symbol]
-            rows.append([*names, f"{found.predicted:.2f}", f"{found.exponent:.2f}{span}", found.verdict])
-            lines += [[*names, sweep.points[j], chosen[i], v] for (i, j), v in np.ndenumerate(found.values)]
-    blocks: list[Block] = [
-        METHOD,
-        f"Exponents over {seeds} seed(s), with 95% intervals. "
-        f"The predictions are upper bounds and ignore logarithms; within {TOLERANCE} counts as agreeing.",
-        Table(["Claim", "Quantity", "In", "Predicted", "Measured", "Verdict"], rows, labels=3),
-    ]
-    if wrong := [outcome["wrong"] for outcome in measured.values() if "wrong" in outcome]:
-        blocks.append(
-            f"SME-AE named a wrong entry in {sum(wrong):.0f} of its {len(wrong)} runs at a fixed δ."
-        )
-    write_csv(out / "claims.csv", ["claim", "quantity", "variable", "at", "seed", "value"], lines)
-    with atomic_write(out / "claims.md") as file:
-        file.write(terminal.markdown(["# The paper's claims, measured", *blocks]).encode())
-    return blocks
+    result = Reproduction(parts, chosen, measured)
+    if out is not None:
+        result.write(out)
+    return result
 
 
-def _draw(path: Path, sweeps: Sequence[Sweep], fits: list[list[Fit]]) -> None:
-    cols = 3 if len(sweeps) % 3 == 0 else min(2, len(sweeps))
-    with figures.figure(path, math.ceil(len(sweeps) / cols), cols, (4.0, 3.3)) as panels:
-        panels[0, 0].figure.suptitle("Dots: the mean over seeds. Dashed: the predicted slope.", fontsize=9)
-        for axes, sweep, group in zip(panels.flat, sweeps, fits, strict=False):
-            x, shown = np.array(sweep.points, float), []
-            for found, colour in zip(group, figures.COLOURS, strict=False):
-                mean = found.values.mean(axis=0)
-                label = f"{found.name}: {found.exponent:.2f}, predicted {found.predicted:.2g}"
-                axes.plot(x, mean, "o", color=colour, markersize=4, label=label)
-                line = x**found.predicted
-                axes.plot(x, line * np.median(mean / line), "--", color=colour, linewidth=1)
-                shown += [value for value in mean if value > 0]
-            axes.set(title=sweep.claim, xlabel=sweep.symbol)
-            figures.log_scale(axes, "x", x[-1] / x[0])
-            figures.log_scale(axes, "y", 2 * max(shown) / min(shown))
-            axes.set_ylim(min(shown) / 1.6, max(shown) * 1.6)
-            axes.legend(fontsize=8, loc="upper center", bbox_to_anchor=(0.5, -0.22))
+def _measure(job: _Job) -> Measured:
+    return job.measure(job.seed, **{job.argument: job.point})
+
+
+def _fits(sweep: Sweep, seeds: Sequence[int], measured: Mapping[_Job, Measured]) -> Iterator[Fit]:
+    jobs = [[_Job(sweep.measure, sweep.argument, point, seed) for point in sweep.points] for seed in seeds]
+    for name, predicted in sweep.predicted.items():
+        values = np.array([[measured[job][name] for job in row] for row in jobs])
+        yield exponents.fit(name, predicted, sweep.points, values)

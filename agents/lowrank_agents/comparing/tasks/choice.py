@@ -1,0 +1,64 @@
+"""Which task scores an environment. An exact model is used only where ``step()`` is known to follow it."""
+
+from typing import Any, NamedTuple
+
+from gymnasium import spaces, wrappers
+
+from lowrank_envs import OutcomeTable
+from lowrank_envs.access.layers import is_ours, layers_of
+from lowrank_envs.bandit.envs import LowRankBandit, LowRankContextualBandit
+from lowrank_envs.mdp.env import LowRankMDP
+
+from .bandits import Bandit, Contextual
+from .base import Kind, Task
+from .episodes import Episodes
+from .mdps import MDP
+
+_CHANGE_NO_STEP = (
+    wrappers.TimeLimit,
+    wrappers.OrderEnforcing,
+    wrappers.PassiveEnvChecker,
+    wrappers.RecordEpisodeStatistics,
+)
+
+
+class Choice(NamedTuple):
+    """The class of a problem's tasks, its kind, and why a model that it has is not used, if so."""
+
+    task: type[Task]
+    kind: Kind
+    doubt: str = ""
+
+
+_OURS = {
+    LowRankBandit: Choice(Bandit, Kind.BANDIT),
+    LowRankContextualBandit: Choice(Contextual, Kind.CONTEXTUAL),
+    LowRankMDP: Choice(MDP, Kind.MDP),
+}
+
+
+def choose_task(env: Any) -> Choice:
+    """Decide how to score an environment."""
+    *layers, inner = layers_of(env)
+    exact = next((choice for known, choice in _OURS.items() if isinstance(inner, known)), None)
+    if exact is not None:
+        doubt = "" if is_ours(inner) else f"{type(inner).__name__} has a step or a reset of its own"
+    elif hasattr(inner, "P") and isinstance(inner.observation_space, spaces.Discrete):
+        exact = Choice(MDP, Kind.MDP)
+        doubt = _fault_of_table(inner)
+    else:
+        return Choice(Episodes, Kind.ENVIRONMENT)
+    for layer in layers:
+        if type(layer) not in _CHANGE_NO_STEP:
+            doubt = f"the wrapper {type(layer).__name__} may change what a step gives"
+    if not doubt:
+        return exact
+    return Choice(Episodes, Kind.ENVIRONMENT if exact.kind is Kind.MDP else exact.kind, doubt)
+
+
+def _fault_of_table(env: Any) -> str:
+    try:
+        OutcomeTable(env).to_arrays()
+    except ValueError as error:
+        return str(error)
+    return ""
