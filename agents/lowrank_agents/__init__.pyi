@@ -19,6 +19,7 @@ from .collect import Pulls as Pulls
 from .collect import Queries as Queries
 from .collect import Rollout as Rollout
 from .collect import Visits as Visits
+from .comparing.compare import RunsFailed as RunsFailed
 from .comparing.compare import compare as compare
 from .comparing.comparison import Comparison as Comparison
 from .mdps.base import MDPAgent as MDPAgent
