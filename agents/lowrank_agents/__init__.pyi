@@ -34,6 +34,7 @@ from .mdps.online import LowRankRL as LowRankRL
 from .mdps.optimistic_explorer import OptimisticExplorer as OptimisticExplorer
 from .mdps.spectral_explorer import SpectralExplorer as SpectralExplorer
 from .mdps.vectors.plan import VectorPlan as VectorPlan
+from .paper.reproduce import Reproduction as Reproduction
 from .paper.reproduce import reproduce as reproduce
 from .planning import Plan as Plan
 from .planning import evaluate as evaluate
