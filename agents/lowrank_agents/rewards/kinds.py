@@ -9,8 +9,9 @@ from scipy.special import gammaln
 from lowrank_envs.support import checks
 from lowrank_envs.support.checks import Floats
 
-from .likelihood import BERNOULLI, GAUSSIAN, HEAVY, NOISES, POISSON, SKEWED, Likelihood, variance_function
+from .likelihood import BERNOULLI, GAUSSIAN, HEAVY, NOISES, POISSON, SKEWED, Likelihood, clip, variance_function
 from .observations import Observations
+from .priors import RESOLUTION
 
 Bounds = tuple[float, float]
 
@@ -20,6 +21,12 @@ EVIDENCE = 4.0
 """The gain in log-likelihood that a richer kind of noise must show: by chance, about 1 in 400."""
 LEAST_VARIANCE = 0.1
 """V near a bound, as a share of V at the mean reward. A fit there is too rough to trust a smaller one."""
+BASES = (0.02, 0.25)
+"""The values tried for V where it is least, as a share of V at the mean reward."""
+NEAR = 3.0
+"""A bound further from the data than so many times their range has no bearing on them."""
+MOST_SKEWNESS = 0.15
+"""Past this, to play down large errors would bias the mean: about that of log-normal noise of 20%."""
 FREEDOMS = (3.0, 6.0, 12.0)
 """The degrees of freedom tried for Student noise."""
 
@@ -61,12 +68,14 @@ def from_values(seen: Observations, noise: str | None = None, bounds: Bounds | N
     if noise in ("poisson", "skewed"):
         if math.isinf(low) and math.isinf(high):
             raise ValueError(f"noise={noise!r} needs rewards of one sign, or bounds=")
-        shape = (0.0, 1.0, 0.0) if noise == "poisson" else (0.0, 0.0, 1.0)
-        return _with_variance(likelihood, NOISES.index(noise), shape, centre)
+        zeros = (origin,) if noise == "poisson" else (origin, origin)
+        return _with_variance(likelihood, NOISES.index(noise), zeros, BASES[0], centre)
     return likelihood._replace(freedom=FREEDOMS[0]) if noise == "heavy" else likelihood
 
 
-def from_errors(likelihood: Likelihood, fitted: Floats, squares: Floats, freedoms: Floats) -> Likelihood:
+def from_errors(
+    likelihood: Likelihood, fitted: Floats, squares: Floats, freedoms: Floats, errors: Floats | None = None
+) -> Likelihood:
     """The variance function and the tails that best explain a fit's errors. Bernoulli stays as it is.
 
     Args:
@@ -74,6 +83,8 @@ def from_errors(likelihood: Likelihood, fitted: Floats, squares: Floats, freedom
         fitted: the mean at each cell.
         squares: each cell's sum of squared errors, in the rewards' units: ``scatters`` will do.
         freedoms: the number of errors in each sum: for ``scatters``, the count less one.
+        errors: each cell's signed error, times the root of its count. Without them, bounded rewards are
+            never taken to have heavy tails, since those cannot be told from skew.
 
     Returns:
         The likelihood with its kind, V and degrees of freedom set. V is 1 at the mean of ``fitted``.
@@ -81,29 +92,35 @@ def from_errors(likelihood: Likelihood, fitted: Floats, squares: Floats, freedom
     used = freedoms > 0
     if likelihood.kind == BERNOULLI or not squares[used].any():
         return likelihood
-    centre = float(fitted.mean())
+    candidates = _variance_functions(likelihood, clip(likelihood, fitted))
     fitted = fitted[used]
     squares = squares[used]
     freedoms = freedoms[used]
-    best = likelihood
-    best_score = -math.inf
-    for kind, shape in _variance_shapes(likelihood):
-        candidate = _with_variance(likelihood, kind, shape, centre)
-        spreads = variance_function(candidate, fitted)
-        for freedom in (math.inf, *FREEDOMS) if kind == GAUSSIAN else (math.inf,):
-            score = _log_likelihood(squares / spreads, freedoms, freedom) - freedoms @ np.log(spreads) / 2
-            score -= EVIDENCE * ((kind != GAUSSIAN) + math.isfinite(freedom))
-            if score > best_score:
-                best_score = score
-                heavy = kind == GAUSSIAN and math.isfinite(freedom)
-                best = candidate._replace(kind=HEAVY if heavy else kind, freedom=freedom)
-    return best
+    spreads = np.array([variance_function(candidate, fitted) for candidate in candidates])
+    scales = (1 / spreads) @ squares / freedoms.sum()
+    scores = -(np.log(spreads) @ freedoms + freedoms.sum() * np.log(scales)) / 2
+    best = int(scores.argmax())
+    # This Gaussian likelihood is right on average for any noise, but heavy tails make its gains vary more.
+    surprise = (squares / spreads[best] / scales[best] - freedoms) ** 2
+    if scores[best] - scores[0] < EVIDENCE * max(1.0, surprise.sum() / (2 * freedoms.sum())):
+        best = 0
+    if errors is None:
+        symmetric = math.isinf(likelihood.low) and math.isinf(likelihood.high)
+    else:
+        symmetric = _skewness(errors[used] / np.sqrt(spreads[best])) < MOST_SKEWNESS
+    freedom = _likeliest_freedom(squares / spreads[best], freedoms) if symmetric else math.inf
+    heavy = best == 0 and math.isfinite(freedom)
+    return candidates[best]._replace(kind=HEAVY if heavy else candidates[best].kind, freedom=freedom)
 
 
 def from_repeats(seen: Observations, noise: str | None = None, bounds: Bounds | None = None) -> Likelihood:
     """``from_values``, refined by the scatter within cells: all that can be learned with no fit."""
     likelihood = from_values(seen, noise, bounds)
-    return likelihood if noise else from_errors(likelihood, seen.means, seen.scatters, seen.counts - 1)
+    if noise or not seen.repeats:
+        return likelihood
+    # One imagined typical reward keeps a cell that has shown only zeros from passing for noiseless.
+    fitted = (seen.counts * seen.means + seen.means.mean()) / (seen.counts + 1)
+    return from_errors(likelihood, fitted, seen.scatters, seen.counts - 1)
 
 
 def _support(seen: Observations) -> Bounds:
@@ -153,24 +170,49 @@ def _position(low: float, high: float, centre: float, seen: Observations) -> tup
     return near, ((far if math.isfinite(far) else centre) - near) or math.copysign(1.0, far - near)
 
 
-def _variance_shapes(likelihood: Likelihood) -> list[tuple[int, tuple[float, float, float]]]:
-    """Each kind that the support allows, with the coefficients of its V."""
-    shapes = [(GAUSSIAN, (1.0, 0.0, 0.0))]
-    if math.isfinite(likelihood.low) or math.isfinite(likelihood.high):
-        shapes += [(POISSON, (0.0, 1.0, 0.0)), (SKEWED, (0.0, 0.0, 1.0))]
-    if math.isfinite(likelihood.high - likelihood.low):
-        shapes.append((POISSON, (0.0, 1.0, -1.0)))
-    return shapes
+def _variance_functions(likelihood: Likelihood, fitted: Floats) -> list[Likelihood]:
+    """A constant V, then those that rise from one end of the means: like a line, a parabola or an arch.
+
+    An end is a bound where one is near, and otherwise the extreme of the fitted means.
+    """
+    candidates = [likelihood._replace(kind=GAUSSIAN, constant=1.0, linear=0.0, quadratic=0.0, least=1.0)]
+    span = np.ptp(fitted)
+    if span <= RESOLUTION * abs(likelihood.unit):
+        return candidates
+    centre = float(fitted.mean())
+    low = likelihood.low if fitted.min() - likelihood.low < NEAR * span else fitted.min()
+    high = likelihood.high if likelihood.high - fitted.max() < NEAR * span else fitted.max()
+    for base in BASES:
+        candidates.append(_with_variance(likelihood, SKEWED, (low, high), base, centre))
+        for end in (low, high):
+            counted = end in (likelihood.low, likelihood.high) and base == BASES[0]
+            candidates.append(_with_variance(likelihood, POISSON if counted else SKEWED, (end,), base, centre))
+            candidates.append(_with_variance(likelihood, SKEWED, (end, end), base, centre))
+    return candidates
 
 
 def _with_variance(
-    likelihood: Likelihood, kind: int, shape: tuple[float, float, float], centre: float
+    likelihood: Likelihood, kind: int, zeros: tuple[float, ...], base: float, centre: float
 ) -> Likelihood:
-    x = (centre - likelihood.origin) / likelihood.unit
-    typical = max(shape[0] + x * (shape[1] + x * shape[2]), 0.0) or 1.0
-    constant, linear, quadratic = (coefficient / typical for coefficient in shape)
-    least = LEAST_VARIANCE ** (2 if kind == SKEWED else 1)
-    return likelihood._replace(kind=kind, constant=constant, linear=linear, quadratic=quadratic, least=least)
+    """V = base + (1 − base)·p(mean)/p(centre), for the polynomial p with one or two such zeros."""
+    roots = [(zero - likelihood.origin) / likelihood.unit for zero in zeros]
+    terms = (-roots[0], 1.0, 0.0) if len(roots) == 1 else (math.prod(roots), -sum(roots), 1.0)
+    typical = math.prod((centre - zero) / likelihood.unit for zero in zeros) or 1.0
+    constant, linear, quadratic = (float((1 - base) * term / typical) for term in terms)
+    return likelihood._replace(kind=kind, constant=constant + base, linear=linear, quadratic=quadratic, least=base)
+
+
+def _skewness(errors: Floats) -> float:
+    """How lopsided the bulk of the errors is, from 0 to 1, whatever a few outliers do."""
+    low, middle, high = np.quantile(errors, [0.05, 0.5, 0.95])
+    extreme = np.mean(errors**2) > (high - low) ** 2 * 9
+    return 1.0 if extreme else float(abs(high + low - 2 * middle) / (high - low))
+
+
+def _likeliest_freedom(squares: Floats, counts: Floats) -> float:
+    options = (math.inf, *FREEDOMS)
+    scores = [_log_likelihood(squares, counts, freedom) - EVIDENCE * math.isfinite(freedom) for freedom in options]
+    return options[int(np.argmax(scores))]
 
 
 def _log_likelihood(squares: Floats, counts: Floats, freedom: float) -> float:

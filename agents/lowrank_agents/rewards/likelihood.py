@@ -13,13 +13,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from lowrank_envs.support.checks import Floats
+
 from .residual import cell_weight
 
 NOISES = ("gaussian", "bernoulli", "poisson", "skewed", "heavy")
 GAUSSIAN, BERNOULLI, POISSON, SKEWED, HEAVY = range(5)
 LINKS = ("identity", "log", "logit")
 IDENTITY, LOG, LOGIT = range(3)
-_LARGEST_PREDICTOR = 40.0  # past this, a logit has reached its bound in 64 bits
+_LARGEST_PREDICTOR = 25.0  # past this, 64 bits would lose the distance from a bound, and so the slope
+_NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(5)  # quadrature, exact up to the ninth moment
+_NODE_WEIGHTS /= _NODE_WEIGHTS.sum()
 
 
 class Likelihood(NamedTuple):
@@ -54,6 +58,11 @@ class Likelihood(NamedTuple):
     @property
     def name(self) -> str:
         return NOISES[self.kind]
+
+    @property
+    def even(self) -> bool:
+        """Whether the variance is the same at every mean."""
+        return not (self.linear or self.quadratic)
 
 
 def clip(likelihood: Likelihood, mean: Any) -> Any:
@@ -118,5 +127,37 @@ def working(
     spread = variance_function(likelihood, fitted)
     error = mean - fitted
     square = (scatter / noise + error**2 * cell_weight(count, noise, residual)) / spread
-    cell_noise = noise / outlier_weight(likelihood, square, count)
-    return predictor + error / slope, slope**2 * cell_weight(count, cell_noise, residual) / spread
+    weight = outlier_weight(likelihood, square, count) * cell_weight(count, noise, residual)
+    return predictor + error / slope, slope**2 * weight / spread
+
+
+def predictor_of(likelihood: Likelihood, mean: Any) -> Any:
+    """The link itself: the η for which g(η) = ``mean``."""
+    if likelihood.link == IDENTITY:
+        return mean
+    x = (mean - likelihood.origin) / likelihood.unit
+    return np.log(x) if likelihood.link == LOG else np.log(x / (1 - x))
+
+
+def averaged(likelihood: Likelihood, predictor: Floats, variance: Floats) -> tuple[Any, Any, Any]:
+    """The expectations of g(η), g′(η) and V(g(η)), for a Gaussian η of that mean and variance."""
+    if likelihood.link == IDENTITY and likelihood.even:
+        return predictor, 1.0, 1.0
+    means = mean_of(likelihood, predictor + np.multiply.outer(_NODES, np.sqrt(variance)))
+    terms = means, slope_at(likelihood, means), variance_function(likelihood, means)
+    return _NODE_WEIGHTS @ terms[0], _NODE_WEIGHTS @ terms[1], _NODE_WEIGHTS @ terms[2]
+
+
+def in_units(likelihood: Likelihood, centre: float, scale: float) -> Likelihood:
+    """The same likelihood for (reward − centre)/scale."""
+    square = scale**2 if likelihood.kind == BERNOULLI else 1.0
+    return likelihood._replace(
+        low=(likelihood.low - centre) / scale,
+        high=(likelihood.high - centre) / scale,
+        origin=(likelihood.origin - centre) / scale,
+        unit=likelihood.unit / scale,
+        constant=likelihood.constant / square,
+        linear=likelihood.linear / square,
+        quadratic=likelihood.quadratic / square,
+        least=likelihood.least / square,
+    )

@@ -8,10 +8,15 @@ learned, under a normal-inverse-Wishart prior.
 
 from typing import NamedTuple
 
+from lowrank_envs.support.checks import Floats
+
+from .likelihood import Likelihood
 from .observations import Observations
 
 RESIDUAL_ODDS = 3.0
-"""The odds that there is a residual. Its share τ²/(σ² + τ²) is then uniform."""
+"""The odds that there is a residual."""
+IMAGINED_LEVELS = 1.0
+"""The weight of the prior on the covariance of a factor's levels: the least that is proper."""
 RESOLUTION = 1e-8
 """The least spread of rewards, relative to their size, that sums of squares in 64 bits can resolve."""
 
@@ -28,3 +33,30 @@ def units_of(seen: Observations, noise_std: float | None = None) -> Units:
     centre = float(seen.means.mean())
     variance = float(seen.means.var()) + seen.scatter / seen.total + (noise_std or 0.0) ** 2
     return Units(centre, max(variance, (RESOLUTION * centre) ** 2) or 1.0)
+
+
+def level_prior(means: Floats, cov: Floats, resolution: Floats) -> tuple[Floats, Floats]:
+    """The likeliest mean and covariance of the Gaussian from which a factor's levels are drawn.
+
+    Args:
+        means: each level's posterior mean, (n, K).
+        cov: their average posterior covariance.
+        resolution: the covariance of a typical level's error if it had no prior. Imagined levels of this
+            size stand for differences too small to detect, so no variance is ever taken to be zero.
+
+    Returns:
+        The mean (K,) and the covariance (K, K).
+    """
+    centre = means.mean(axis=0)
+    scatter = (means - centre).T @ (means - centre) + len(means) * cov
+    return centre, (scatter + IMAGINED_LEVELS * resolution) / (len(means) - 1 + IMAGINED_LEVELS)
+
+
+def share_concentration(likelihood: Likelihood, units: Units) -> float:
+    """The b of the Beta(1, b) prior on the residual's share τ²/(σ² + τ²).
+
+    It is 1, for a uniform share, unless rewards spread further than their mean lies from a bound, as rare
+    clicks do. Means spread no further than that as a rule, so the rest is noise.
+    """
+    room = min(units.centre - likelihood.low, likelihood.high - units.centre)
+    return max(1.0, units.variance / room**2) if room > 0 else 1.0

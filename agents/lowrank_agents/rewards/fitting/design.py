@@ -1,0 +1,130 @@
+"""Which cells were seen: sums over them for each level, and the predictor at each of them.
+
+Cells are cut into blocks by their number alone, so any number of threads gives the same sums.
+"""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from lowrank_envs.support import factors
+from lowrank_envs.support.checks import Floats, Ints
+from lowrank_envs.support.threads import thread_map
+
+from .levels import Evidence, Levels, Pair, joined, mean_factors, outer, variance_factors
+
+BLOCK = 1 << 16
+"""The fewest cells worth a thread."""
+_CELLS_FOR_EACH_LEVEL = 16  # in a block of a matrix, at least: each block sums into a table of all columns
+_CROWDED = 8  # once one entry in so many is seen, dense products are faster, and about as small
+
+
+class Design:
+    """The places of cells, sorted by arm, on a grid of any number of factors.
+
+    Attributes:
+        seen: for each factor, the levels that have a cell.
+    """
+
+    def __init__(self, shape: tuple[int, ...], levels: Ints) -> None:
+        self.shape = shape
+        self.levels = levels
+        self.size = levels.shape[1]
+        self.seen = [np.flatnonzero(np.bincount(at)) for at in levels]
+        step = max(BLOCK, _CELLS_FOR_EACH_LEVEL * sum(shape)) if len(shape) == 2 else BLOCK
+        self._blocks = [slice(start, start + step) for start in range(0, self.size, step)]
+        self._dense = self.size <= BLOCK and _CROWDED * self.size >= math.prod(shape)
+        self._patterns = [self._pattern(cells) for cells in self._blocks] if len(shape) == 2 else []
+
+    def _pattern(self, cells: slice) -> tuple[slice, slice, Any]:
+        """A block's cells, the rows that they span, and a sparse matrix of those rows."""
+        rows, cols = self.levels[:, cells]
+        span = slice(rows[0], rows[-1] + 1)
+        starts = np.searchsorted(rows, np.arange(span.start, span.stop + 1))
+        narrow = np.int32 if max(self.shape[1], len(cols)) < 2**31 else np.int64
+        return cells, span, (cols.astype(narrow), starts.astype(narrow))
+
+    def totals(self, factor: int, values: Floats) -> Floats:
+        """The sum of the cells' values for each level of the factor."""
+        return np.asarray(np.bincount(self.levels[factor], values, self.shape[factor]), np.float64)
+
+    def product(self, factor: int, values: Floats, table: Floats) -> Floats:
+        """For a matrix with these values at the cells: it times ``table`` or, for factor 1, its transpose."""
+        if self._dense:
+            matrix = np.zeros(self.shape)
+            matrix[self.levels[0], self.levels[1]] = values
+            return (matrix.T if factor else matrix) @ table
+        table = np.ascontiguousarray(table)
+
+        def part(pattern: tuple[slice, slice, Any]) -> Floats:
+            cells, span, places = pattern
+            height = span.stop - span.start
+            if factor:
+                return sparse.csc_array((values[cells], *places), (self.shape[1], height)) @ table[span]
+            return sparse.csr_array((values[cells], *places), (height, self.shape[1])) @ table
+
+        total = np.zeros((self.shape[factor], table.shape[1]))
+        for (_, span, _), sums in zip(self._patterns, thread_map(part, self._patterns), strict=True):
+            total[slice(None) if factor else span] += sums
+        return total
+
+    def evidence(self, factor: int, sides: Sequence[Levels], weights: Floats, pulls: Floats) -> Evidence:
+        """What cells with these weights, and weighted working values ``pulls``, say of a factor's levels."""
+        width = sides[0].mean.shape[1]
+        i, j = np.triu_indices(width)
+
+        def moments(others: Levels) -> Floats:
+            return np.column_stack([others.regressors(), others.mean[:, 0], (others.cov + outer(others.mean))[:, i, j]])
+
+        def part(cells: slice) -> Floats:
+            rest = [other for other in range(len(sides)) if other != factor]
+            others = joined([sides[other] for other in rest], self.levels[rest, cells], width)
+            lines = np.hstack([weights[cells, None] * moments(others), pulls[cells, None] * others.regressors()])
+            own = self.levels[factor, cells]
+            picker = (np.ones(len(own)), own, np.arange(len(own) + 1))
+            return sparse.csc_array(picker, (self.shape[factor], len(own))) @ lines
+
+        if len(sides) == 2:
+            other = sides[1 - factor]
+            sums = self.product(factor, weights, moments(other))
+            pulled = self.product(factor, pulls, other.regressors())
+        else:
+            sums, pulled = np.split(np.sum(thread_map(part, self._blocks), axis=0), [-width], axis=1)
+        # The others' effects are no regressor: they move to the linear term, and 1 takes their place.
+        information = np.empty((len(sums), width, width))
+        information[:, i, j] = information[:, j, i] = sums[:, width + 1 :]
+        linear = pulled - np.column_stack([sums[:, width], information[:, 0, 1:]])
+        information[:, 0] = information[:, :, 0] = sums[:, :width]
+        return Evidence(information, linear)
+
+    def predictor(self, sides: Sequence[Levels]) -> Floats:
+        """The mean of the predictor at each cell."""
+        return self._at_cells(sides, mean_factors)
+
+    def variance(self, sides: Sequence[Levels]) -> Floats:
+        """Its variance. In a large matrix, that of the cell's row plus that of its column, on average."""
+        if len(sides) == 2 and len(self._blocks) > 1:
+            left, right = variance_factors(*sides)
+            half = left.shape[1] // 2
+            of_rows = left[:, :half] @ right[self.seen[1], :half].mean(axis=0)
+            of_cols = right[:, half:] @ left[self.seen[0], half:].mean(axis=0)
+            return of_rows.take(self.levels[0]) + of_cols.take(self.levels[1])
+        return np.maximum(self._at_cells(sides, variance_factors), 0.0)
+
+    def _at_cells(self, sides: Sequence[Levels], factors_of: Callable[[Levels, Levels], Pair]) -> Floats:
+        if len(sides) == 2:
+            left, right = factors_of(*sides)
+            if self._dense:
+                return (left @ right.T)[self.levels[0], self.levels[1]]
+
+        def part(cells: slice) -> Floats:
+            if len(sides) == 2:
+                return factors.entries(left, right, *self.levels[:, cells])
+            others = joined(sides[1:], self.levels[1:, cells], sides[0].mean.shape[1])
+            own, rest = factors_of(sides[0].take(self.levels[0, cells]), others)
+            return np.sum(own * rest, axis=1)
+
+        return np.concatenate(thread_map(part, self._blocks))
