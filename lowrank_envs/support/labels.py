@@ -37,7 +37,12 @@ class _Column(NamedTuple):
 
 
 def encode(
-    *columns: Any, size: int | None, name: str, missing: bool = False, unused: bool = True
+    *columns: Any,
+    size: int | None,
+    name: str,
+    missing: bool = False,
+    unused: bool = True,
+    spare: bool = False,
 ) -> tuple[list[Ints], int, Labels]:
     """Codes for columns that share one set of values.
 
@@ -50,6 +55,7 @@ def encode(
         name: what the columns are called in a refusal.
         missing: whether NaN, None, ``pd.NA`` and masked values get the code ``MISSING``, or are refused.
         unused: whether the levels of a categorical that never occur get a code.
+        spare: whether ``size`` may exceed the number of labels. The last codes then have none.
 
     Returns:
         The flat codes of each column, the number of values, and their labels, or None for positions.
@@ -60,13 +66,13 @@ def encode(
         raise ValueError(f"{name} have {absent} missing value(s): NaN, None, NA or masked")
     if any(column.labelled for column in read):
         codes, labels = _code_labels(read, unused)
-        if size is not None and size != len(labels or ()):
+        if size is not None and (size < len(labels or ()) or (size > len(labels or ()) and not spare)):
             raise ValueError(f"{name} have {len(labels or ())} distinct labels, but the size given is {size}")
     else:
         codes, labels = _code_numbers([column.present for column in read], size, name)
-    size = size or 1 + max(int(code.max(initial=0)) for code in codes)
+    size = size or len(labels or ()) or 1 + max(int(code.max(initial=0)) for code in codes)
     codes = [column.spread(code) for column, code in zip(read, codes, strict=True)]
-    return codes, len(labels) if labels else size, labels
+    return codes, size, labels
 
 
 def lookup(values: Any, labels: Labels, size: int, name: str, unknown: bool = False) -> Ints:

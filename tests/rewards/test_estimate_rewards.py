@@ -139,8 +139,8 @@ def test_labelled_columns():
     estimate = estimate_rewards(log.base, log.ligand, log.y)
     assert (estimate.row_labels, estimate.col_labels) == (("007", "NA"), (5, 9))
     np.testing.assert_allclose(estimate.predict(log.base, log.ligand), log.y, atol=1e-4)
-    with pytest.raises(ValueError, match="unknown label 'x'"):
-        estimate.predict("x", 5)
+    assert estimate.predict("x", 5) == pytest.approx(1.5, abs=1e-4)
+    assert estimate.stderr("x", 5) > 0.4
 
 
 @pytest.mark.parametrize("method", METHODS)

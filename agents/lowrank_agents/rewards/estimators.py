@@ -1,22 +1,25 @@
-"""Estimators of a reward matrix from noisy entries: the paper's (Model I) and the refined default."""
+"""Estimators of mean rewards from noisy entries: the paper's (Model I) and the refined default."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from lowrank_envs.support import checks, factors
-from lowrank_envs.support.checks import Floats, Ints
 from lowrank_envs.support.labels import encode
 
-from ..spectral.svd import product_svd, truncated_svd
-from .estimate import RewardEstimate, Seen
-
-if TYPE_CHECKING:
-    from .cells import Cells
+from ..spectral.rewards import Samples, fit_rewards
+from ..spectral.svd import product_svd
+from .estimate import RewardEstimate
+from .kinds import checked_settings
+from .likelihood import GAUSSIAN, Likelihood
+from .observations import Observations, state_from_sums
+from .refined import Settings, refined
+from .surface import Surface, total, variation
 
 METHODS = ("refined", "spectral")
+_BYTES_FOR_EACH_LEVEL = 200  # before any factor is added
+_SPECTRAL_SIGNAL = 3.0  # times its own error: how much the paper's estimate varies by chance, at most
 
 
 def estimate_rewards(
@@ -27,117 +30,139 @@ def estimate_rewards(
     rank: int | None = None,
     method: str = "refined",
     noise_std: float | None = None,
+    *,
+    noise: str | None = None,
+    bounds: tuple[float | None, float | None] | None = None,
+    weights: Any = None,
 ) -> RewardEstimate:
     """Estimate the matrix M from samples ``rewards[t] = M[rows[t], cols[t]] + noise``.
 
+    A sample is left out if any of its values is masked.
+
     Args:
-        rows, cols: positions, or labels (text or categorical columns).
+        rows: positions, or labels: text, dates, a categorical, or large ids.
+        cols: the same for columns.
+        rewards: finite numbers.
         shape: (m, n); left out, the smallest that holds the samples.
-        rank: left out, it is chosen from the data.
-        method: ``"refined"`` fits an offset, factors and a residual, under any sampling. ``"spectral"`` is
-            the paper's estimator, for uniform sampling: the best approximation of that rank to the matrix
+        rank: the most factors to fit; left out, it is chosen from the data.
+        method: ``"refined"`` fits effects, factors and a residual, under any sampling. ``"spectral"`` is the
+            paper's estimator, for uniform sampling: the best approximation of that rank to the matrix
             (mn/T)·(sum of the rewards seen at each entry).
         noise_std: the deviation of the noise; left out, it is estimated.
+        noise: ``"gaussian"``, ``"bernoulli"``, ``"poisson"``, ``"skewed"`` or ``"heavy"``; left out, it is
+            learned.
+        bounds: (low, high), the range of the means, with None for an open end; left out, it is learned.
+        weights: the number of results behind each reward, which is their mean; left out, one.
+
+    Returns:
+        The estimate.
     """
-    checks.one_of(method, "method", METHODS)
     sizes = (None, None) if shape is None else checks.matrix_shape(shape)
-    (rows,), m, row_labels = encode(rows, size=sizes[0], name="rows")
-    (cols,), n, col_labels = encode(cols, size=sizes[1], name="cols")
+    rows, cols, rewards, weights = _unmasked(rows, cols, rewards, weights)
+    (rows,), m, row_labels = encode(rows, size=sizes[0], name="rows", spare=True)
+    (cols,), n, col_labels = encode(cols, size=sizes[1], name="cols", spare=True)
     rewards = checks.rewards(rewards).ravel()
     checks.same_length(rows=rows, cols=cols, rewards=rewards)
+    if weights is not None:
+        counts = checks.indices(weights, 2**53, "weights").ravel()
+        checks.same_length(rewards=rewards, weights=counts)
+        rows, cols, rewards, weights = (column[counts > 0] for column in (rows, cols, rewards, 1.0 * counts))
     if not len(rewards):
         raise ValueError("there are no samples to estimate from")
-    checks.require_memory(200 * (m + n), f"an estimate of a {m:,} x {n:,} matrix")
-    rank = None if rank is None else checks.matrix_rank(rank, (m, n))
-    noise_std = None if noise_std is None else checks.number(noise_std, "noise_std")
-    if method == "spectral" and rank is not None:
-        estimate = _spectral(rows, cols, rewards, None, (m, n), rank, noise_std)
+    settings = _checked((m, n), method, Settings(rank, noise_std, noise, bounds))  # type: ignore[arg-type]
+    if method == "spectral" and settings.rank is not None:
+        estimate = _spectral(Samples(rows, cols, rewards, weights), (m, n), settings)
     else:
-        from .cells import Cells  # loads numba, which the paper's estimator does without
-
-        cells = Cells((m, n))
-        cells.add(rows * n + cols, rewards)
-        estimate = estimate_cells(cells, rank, method, noise_std)
-    return replace(estimate, row_labels=row_labels, col_labels=col_labels)
+        estimate = _estimated(Observations.of((m, n), rows * n + cols, rewards, weights), method, settings)
+    return replace(estimate, row_labels=row_labels, col_labels=col_labels, open_ended=shape is None)
 
 
-def estimate_cells(cells: "Cells", rank: int | None, method: str, noise_std: float | None) -> RewardEstimate:
-    """``estimate_rewards`` on samples that are counted already."""
-    if method == "refined":
-        return _refined(cells, rank, noise_std)
-    if rank is None:
-        refined = _refined(cells, None, noise_std)
-        # The paper has no offset term, so an offset that stands above the noise takes one more factor.
-        next_value = product_svd(*refined.mean_factors, refined.rank + 1)[1][refined.rank :]
-        offset_counts = np.sum(next_value**2) > _total(*refined.variance_factors)
-        rank, noise_std = refined.rank + int(offset_counts), refined.noise_std
-    return _spectral(cells.rows, cells.cols, cells.means, cells.counts, cells.shape, rank, noise_std)
-
-
-def _spectral(
-    rows: Ints,
-    cols: Ints,
-    values: Floats,
-    counts: Floats | None,
-    shape: tuple[int, int],
-    rank: int,
-    noise_std: float | None,
+def estimate_observations(
+    seen: Observations,
+    rank: int | None = None,
+    method: str = "refined",
+    noise_std: float | None = None,
+    *,
+    noise: str | None = None,
+    bounds: tuple[float, float] | None = None,
+    quick: bool = False,
 ) -> RewardEstimate:
-    """The paper's estimator. Each value is one reward, or the mean of ``counts`` rewards."""
-    m, n = shape
-    sums, gain = (values, m * n / len(values)) if counts is None else (counts * values, m * n / counts.sum())
-    narrow = np.int32 if max(shape) < 2**31 else np.int64
-    # Products with a COO matrix add up repeated entries, so nothing has to be sorted.
-    u, s, v = truncated_svd(sparse.coo_array((sums, (rows.astype(narrow), cols.astype(narrow))), shape), rank)
-    mean = u * (gain * s), v
-    if noise_std is None:
-        some = slice(None, None, 1 + len(values) // 100_000)
-        noise_std = float(np.std(values[some] - factors.entries(*mean, rows[some], cols[some])))
-    # To first order an entry's error is the noise of its row projected on V, plus that of its column on U.
-    squares = sums * values if counts is None else sums * values + (counts - 1) * noise_std**2
-    row_noise, col_noise = np.bincount(rows, squares, m) / n, np.bincount(cols, squares, n) / m
-    variance = (
-        gain**2 * np.column_stack([row_noise, (u**2).sum(axis=1)]),
-        np.column_stack([(v**2).sum(axis=1), col_noise]),
-    )
-    return RewardEstimate(rank, noise_std, 0.0, _variation(*mean) > 3 * _total(*variance), mean, variance)
+    """``estimate_rewards`` on samples that are counted already, over any number of factors.
 
+    Args:
+        seen: at least one observation.
+        rank: as for ``estimate_rewards``.
+        method: as for ``estimate_rewards``; ``"spectral"`` needs a matrix.
+        noise_std: as for ``estimate_rewards``.
+        noise: as for ``estimate_rewards``.
+        bounds: as for ``estimate_rewards``.
+        quick: for agents that refit often. One fit is made, with the identity link, under what the values
+            alone show: their bounds, and whether there are only two. No reward is set aside.
 
-def _refined(cells: "Cells", rank: int | None, noise_std: float | None) -> RewardEstimate:
-    from .factor_fit import FactorFitter, variance_factors
-
-    fitter = FactorFitter(cells, noise_std)
-    fit, doubt = fitter.fit(rank)
-    scale, (noise, residual, _) = fitter.scale, fit.variances
-    offset_variance = 1 / np.sum(1 / (noise / fitter.counts + residual))
-    mean = _with_constant(scale * fit.left.mean, fit.right.mean, fitter.centre + scale * fit.offset)
-    left, right = variance_factors(fit.left, fit.right)
-    variance = _with_constant(scale**2 * left, right, scale**2 * offset_variance)
-    varies = scale**2 * _variation(fit.left.mean, fit.right.mean)
-    return RewardEstimate(
-        rank=rank or max(fit.rank, 1),
-        noise_std=scale * noise**0.5 if noise_std is None else max(noise_std, scale * noise**0.5),
-        residual_std=scale * residual**0.5,
-        has_signal=residual > 0 or varies > 0.25 * _total(*variance),
-        mean_factors=mean,
-        variance_factors=variance,
-        unexplained=scale**2 * (residual or doubt.probability * doubt.upper) if cells.total > 1 else np.inf,
-        unexcluded=scale**2 * max(residual, doubt.upper),
-        seen=Seen(cells.arms[fitter.order], fitter.counts, cells.means[fitter.order]) if residual else None,
+    Returns:
+        The estimate.
+    """
+    if not seen.total:
+        raise ValueError("there are no samples to estimate from")
+    return _estimated(
+        seen, method, _checked(seen.shape, method, Settings(rank, noise_std, noise, bounds, quick))
     )
 
 
-def _with_constant(left: Floats, right: Floats, constant: float) -> tuple[Floats, Floats]:
-    return np.column_stack([left, np.full(len(left), constant)]), np.column_stack(
-        [right, np.ones(len(right))]
+def estimate_cells(cells: Any, rank: int | None, method: str, noise_std: float | None) -> RewardEstimate:
+    """``estimate_observations`` for the accumulator that is on its way out."""
+    seen = Observations(cells.shape)
+    state = state_from_sums(cells.shape, cells.arms, cells.counts, cells.means, cells.scatter, cells.binary)
+    vars(seen).update({Observations.saved[name]: value for name, value in state.items()})
+    return estimate_observations(seen, rank, method, noise_std, quick=True)
+
+
+def _checked(shape: tuple[int, ...], method: str, settings: Settings) -> Settings:
+    checks.one_of(method, "method", METHODS)
+    checks.require_memory(_BYTES_FOR_EACH_LEVEL * sum(shape), f"an estimate of shape {shape}")
+    noise, bounds = checked_settings(settings.noise, settings.bounds)
+    if method == "spectral" and (len(shape) != 2 or noise not in (None, "gaussian")):
+        raise ValueError(
+            "method='spectral' is the paper's estimator: it takes a matrix, and no kind of noise"
+        )
+    return settings._replace(
+        rank=None if settings.rank is None else factors.checked_rank(settings.rank, shape),
+        noise_std=None if settings.noise_std is None else checks.number(settings.noise_std, "noise_std"),
+        noise=noise,
+        bounds=bounds,
     )
 
 
-def _total(left: Floats, right: Floats) -> float:
-    """The sum of the entries of ``left @ right.T``."""
-    return float(left.sum(axis=0) @ right.sum(axis=0))
+def _unmasked(*columns: Any) -> list[Any]:
+    """The columns without the samples that any of them masks."""
+    masks = [np.ma.getmaskarray(column).ravel() for column in columns if np.ma.is_masked(column)]
+    if not masks or len({np.size(column) for column in columns if column is not None}) > 1:
+        return list(columns)
+    kept = ~np.any(masks, axis=0)
+    flat = (
+        column if column is None or hasattr(column, "isna") else np.asarray(column).ravel()
+        for column in columns
+    )
+    return [None if column is None else column[kept] for column in flat]
 
 
-def _variation(left: Floats, right: Floats) -> float:
-    """The sum of their squared differences from their mean."""
-    return float(np.vdot(left.T @ left, right.T @ right) - _total(left, right) ** 2 / len(left) / len(right))
+def _estimated(seen: Observations, method: str, settings: Settings) -> RewardEstimate:
+    if method == "refined":
+        return refined(seen, settings)
+    if settings.rank is None:
+        guide = refined(seen, settings._replace(noise="gaussian", quick=True))
+        # The paper has no offset term, so an offset that stands above the noise takes one more factor.
+        next_value = product_svd(*guide.surfaces[0].mean, guide.rank + 1)[1][guide.rank :]
+        offset_counts = np.sum(next_value**2) > total(guide.surfaces[0].variance)
+        rank = min(guide.rank + int(offset_counts), *seen.shape)
+        settings = settings._replace(rank=rank, noise_std=guide.noise_std)
+    rows, cols = seen.levels
+    return _spectral(Samples(rows, cols, seen.means, seen.counts), (seen.shape[0], seen.shape[1]), settings)
+
+
+def _spectral(samples: Samples, shape: tuple[int, int], settings: Settings) -> RewardEstimate:
+    rank = settings.rank or 1
+    fit = fit_rewards(samples, shape, rank, settings.noise_std)
+    surface = Surface(fit.mean, fit.variance, Likelihood(GAUSSIAN, *settings.bounds or ()))
+    has_signal = variation(fit.mean) > _SPECTRAL_SIGNAL * total(fit.variance)
+    return RewardEstimate(shape, rank, fit.noise_std, 0.0, has_signal, (surface,))

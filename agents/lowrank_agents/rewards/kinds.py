@@ -9,7 +9,17 @@ from scipy.special import gammaln
 from lowrank_envs.support import checks
 from lowrank_envs.support.checks import Floats
 
-from .likelihood import BERNOULLI, GAUSSIAN, HEAVY, NOISES, POISSON, SKEWED, Likelihood, clip, variance_function
+from .likelihood import (
+    BERNOULLI,
+    GAUSSIAN,
+    HEAVY,
+    NOISES,
+    POISSON,
+    SKEWED,
+    Likelihood,
+    clip,
+    variance_function,
+)
 from .observations import Observations
 from .priors import RESOLUTION
 
@@ -69,48 +79,64 @@ def from_values(seen: Observations, noise: str | None = None, bounds: Bounds | N
         if math.isinf(low) and math.isinf(high):
             raise ValueError(f"noise={noise!r} needs rewards of one sign, or bounds=")
         zeros = (origin,) if noise == "poisson" else (origin, origin)
-        return _with_variance(likelihood, NOISES.index(noise), zeros, BASES[0], centre)
+        return _rising_from(likelihood, NOISES.index(noise), zeros, BASES[0], centre)
     return likelihood._replace(freedom=FREEDOMS[0]) if noise == "heavy" else likelihood
 
 
-def from_errors(
-    likelihood: Likelihood, fitted: Floats, squares: Floats, freedoms: Floats, errors: Floats | None = None
-) -> Likelihood:
+def from_errors(likelihood: Likelihood, fitted: Floats, squares: Floats, freedoms: Floats) -> Likelihood:
     """The variance function and the tails that best explain a fit's errors. Bernoulli stays as it is.
+
+    Without the errors' signs, heavy tails cannot be told from skew, so bounded rewards never get them.
 
     Args:
         likelihood: from ``from_values``, or from an earlier call.
         fitted: the mean at each cell.
         squares: each cell's sum of squared errors, in the rewards' units: ``scatters`` will do.
         freedoms: the number of errors in each sum: for ``scatters``, the count less one.
-        errors: each cell's signed error, times the root of its count. Without them, bounded rewards are
-            never taken to have heavy tails, since those cannot be told from skew.
 
     Returns:
         The likelihood with its kind, V and degrees of freedom set. V is 1 at the mean of ``fitted``.
     """
+    likelihood = with_variance(likelihood, fitted, squares, freedoms)
+    if math.isfinite(likelihood.low) or math.isfinite(likelihood.high):
+        return likelihood
+    return with_tails(likelihood, squares / variance_function(likelihood, fitted), freedoms)
+
+
+def with_variance(likelihood: Likelihood, fitted: Floats, squares: Floats, freedoms: Floats) -> Likelihood:
+    """The likelihood with the V that best explains the errors, and light tails. See ``from_errors``."""
     used = freedoms > 0
     if likelihood.kind == BERNOULLI or not squares[used].any():
         return likelihood
-    candidates = _variance_functions(likelihood, clip(likelihood, fitted))
-    fitted = fitted[used]
+    candidates = _variance_functions(likelihood._replace(freedom=math.inf), clip(likelihood, fitted))
     squares = squares[used]
     freedoms = freedoms[used]
-    spreads = np.array([variance_function(candidate, fitted) for candidate in candidates])
+    spreads = np.array([variance_function(candidate, fitted[used]) for candidate in candidates])
     scales = (1 / spreads) @ squares / freedoms.sum()
     scores = -(np.log(spreads) @ freedoms + freedoms.sum() * np.log(scales)) / 2
     best = int(scores.argmax())
     # This Gaussian likelihood is right on average for any noise, but heavy tails make its gains vary more.
     surprise = (squares / spreads[best] / scales[best] - freedoms) ** 2
-    if scores[best] - scores[0] < EVIDENCE * max(1.0, surprise.sum() / (2 * freedoms.sum())):
-        best = 0
-    if errors is None:
-        symmetric = math.isinf(likelihood.low) and math.isinf(likelihood.high)
-    else:
-        symmetric = _skewness(errors[used] / np.sqrt(spreads[best])) < MOST_SKEWNESS
-    freedom = _likeliest_freedom(squares / spreads[best], freedoms) if symmetric else math.inf
-    heavy = best == 0 and math.isfinite(freedom)
-    return candidates[best]._replace(kind=HEAVY if heavy else candidates[best].kind, freedom=freedom)
+    dispersion = max(1.0, surprise.sum() / (2 * freedoms.sum()))
+    return candidates[best if scores[best] - scores[0] > EVIDENCE * dispersion else 0]
+
+
+def with_tails(likelihood: Likelihood, squares: Floats, freedoms: Floats) -> Likelihood:
+    """The likelihood with Student noise, if these sums of squared errors, each over V, call for it."""
+    used = freedoms > 0
+    if likelihood.kind == BERNOULLI or not squares[used].any():
+        return likelihood
+    scores = [_log_likelihood(squares[used], freedoms[used], freedom) for freedom in FREEDOMS]
+    if max(scores) - _log_likelihood(squares[used], freedoms[used], math.inf) < EVIDENCE:
+        return likelihood
+    kind = HEAVY if likelihood.even else likelihood.kind
+    return likelihood._replace(kind=kind, freedom=FREEDOMS[int(np.argmax(scores))])
+
+
+def is_symmetric(errors: Floats, count: float) -> bool:
+    """Whether the bulk of the noise is, whatever a few outliers do. Each error is of ``count`` rewards."""
+    low, middle, high = np.quantile(errors, [0.05, 0.5, 0.95])
+    return bool(abs(high + low - 2 * middle) * math.sqrt(count) < MOST_SKEWNESS * (high - low))
 
 
 def from_repeats(seen: Observations, noise: str | None = None, bounds: Bounds | None = None) -> Likelihood:
@@ -183,15 +209,15 @@ def _variance_functions(likelihood: Likelihood, fitted: Floats) -> list[Likeliho
     low = likelihood.low if fitted.min() - likelihood.low < NEAR * span else fitted.min()
     high = likelihood.high if likelihood.high - fitted.max() < NEAR * span else fitted.max()
     for base in BASES:
-        candidates.append(_with_variance(likelihood, SKEWED, (low, high), base, centre))
+        candidates.append(_rising_from(likelihood, SKEWED, (low, high), base, centre))
         for end in (low, high):
             counted = end in (likelihood.low, likelihood.high) and base == BASES[0]
-            candidates.append(_with_variance(likelihood, POISSON if counted else SKEWED, (end,), base, centre))
-            candidates.append(_with_variance(likelihood, SKEWED, (end, end), base, centre))
+            candidates.append(_rising_from(likelihood, POISSON if counted else SKEWED, (end,), base, centre))
+            candidates.append(_rising_from(likelihood, SKEWED, (end, end), base, centre))
     return candidates
 
 
-def _with_variance(
+def _rising_from(
     likelihood: Likelihood, kind: int, zeros: tuple[float, ...], base: float, centre: float
 ) -> Likelihood:
     """V = base + (1 − base)·p(mean)/p(centre), for the polynomial p with one or two such zeros."""
@@ -199,20 +225,9 @@ def _with_variance(
     terms = (-roots[0], 1.0, 0.0) if len(roots) == 1 else (math.prod(roots), -sum(roots), 1.0)
     typical = math.prod((centre - zero) / likelihood.unit for zero in zeros) or 1.0
     constant, linear, quadratic = (float((1 - base) * term / typical) for term in terms)
-    return likelihood._replace(kind=kind, constant=constant + base, linear=linear, quadratic=quadratic, least=base)
-
-
-def _skewness(errors: Floats) -> float:
-    """How lopsided the bulk of the errors is, from 0 to 1, whatever a few outliers do."""
-    low, middle, high = np.quantile(errors, [0.05, 0.5, 0.95])
-    extreme = np.mean(errors**2) > (high - low) ** 2 * 9
-    return 1.0 if extreme else float(abs(high + low - 2 * middle) / (high - low))
-
-
-def _likeliest_freedom(squares: Floats, counts: Floats) -> float:
-    options = (math.inf, *FREEDOMS)
-    scores = [_log_likelihood(squares, counts, freedom) - EVIDENCE * math.isfinite(freedom) for freedom in options]
-    return options[int(np.argmax(scores))]
+    return likelihood._replace(
+        kind=kind, constant=constant + base, linear=linear, quadratic=quadratic, least=base
+    )
 
 
 def _log_likelihood(squares: Floats, counts: Floats, freedom: float) -> float:

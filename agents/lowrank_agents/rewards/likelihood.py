@@ -148,6 +148,44 @@ def averaged(likelihood: Likelihood, predictor: Floats, variance: Floats) -> tup
     return _NODE_WEIGHTS @ terms[0], _NODE_WEIGHTS @ terms[1], _NODE_WEIGHTS @ terms[2]
 
 
+def moments_of_mean(likelihood: Likelihood, predictor: Floats, variance: Floats) -> tuple[Floats, Floats]:
+    """The mean and the variance of g(η), for a Gaussian η of that mean and variance."""
+    if likelihood.link == IDENTITY:
+        return predictor, variance
+    means = mean_of(likelihood, predictor + np.multiply.outer(_NODES, np.sqrt(variance)))
+    mean = _NODE_WEIGHTS @ means
+    return mean, _NODE_WEIGHTS @ (means - mean) ** 2
+
+
+def quantile(likelihood: Likelihood, mean: Floats, deviation: Floats, z: float) -> Floats:
+    """The value z deviations from the mean of an uncertain mean reward, within the support.
+
+    Where variance or link depend on a bound, it is that of a gamma distribution which starts at the bound,
+    by the cube of Wilson and Hilferty (1931). The skews from two bounds add.
+    """
+    if likelihood.link == IDENTITY and likelihood.even:
+        return clip(likelihood, mean + z * deviation)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        skew = np.fmin(deviation / (mean - likelihood.low), 1) - np.fmin(
+            deviation / (likelihood.high - mean), 1
+        )
+    step = z / 3 - skew / 9
+    return clip(likelihood, mean + deviation * step * (3 + skew * step * (3 + skew * step)))
+
+
+def repositioned(likelihood: Likelihood, origin: float, unit: float) -> Likelihood:
+    """The same V, written for the position x = (mean − origin)/unit."""
+    shift = (origin - likelihood.origin) / likelihood.unit
+    stretch = unit / likelihood.unit
+    return likelihood._replace(
+        origin=origin,
+        unit=unit,
+        constant=likelihood.constant + shift * (likelihood.linear + shift * likelihood.quadratic),
+        linear=stretch * (likelihood.linear + 2 * shift * likelihood.quadratic),
+        quadratic=stretch**2 * likelihood.quadratic,
+    )
+
+
 def in_units(likelihood: Likelihood, centre: float, scale: float) -> Likelihood:
     """The same likelihood for (reward − centre)/scale."""
     square = scale**2 if likelihood.kind == BERNOULLI else 1.0

@@ -1,5 +1,6 @@
 """Rewards summed up for each distinct entry seen: all that the model needs of a log."""
 
+import copy
 import math
 from functools import cache
 from typing import Any, ClassVar, NamedTuple, Self
@@ -21,6 +22,7 @@ from .statistics import (
     SCATTER,
     WITHIN,
     overall_of,
+    sorted_order,
     sum_up,
 )
 
@@ -206,6 +208,44 @@ class Observations:
         self._arms[: self.size] = np.ravel_multi_index(tuple(self.levels), shape)
         self.shape = shape
         self._restored()
+
+    def without(self, cells: Ints, rewards: Floats) -> "Observations":
+        """A copy that lacks one extreme reward of each of these cells, and the cells left with none."""
+        if not len(cells):
+            return self
+        statistics = self._statistics[:, : self.size].copy()
+        counts = statistics[COUNT, cells] - 1
+        changes = (statistics[MEAN, cells] - rewards) / np.maximum(counts, 1)
+        scatters = np.maximum(statistics[SCATTER, cells] - changes**2 * counts * (counts + 1), 0) * (
+            counts > 1
+        )
+        means = statistics[MEAN, cells] + changes
+        # The extreme that is left is unknown. It is taken as far from the mean as the other one.
+        other = np.where(changes < 0, statistics[LOW, cells], statistics[HIGH, cells])
+        ends = np.sort([other, 2 * means - other], axis=0)
+        statistics[:, cells] = counts, means, scatters, *ends
+        kept = np.flatnonzero(statistics[COUNT])
+        rest = self._copy(self.arms[kept], statistics.take(kept, axis=1))
+        rest._overall = overall_of(rest._statistics, rest._statistics[[LOW, HIGH]].ravel())
+        rest.total -= len(cells)
+        rest._lines = max(self._lines - len(cells), rest.size)
+        return rest
+
+    def sorted(self) -> "Observations":
+        """The same with the cells in the order of their arms: a copy, unless they are so already."""
+        if (self.arms[1:] > self.arms[:-1]).all():
+            return self
+        order, arms = sorted_order(self.arms)
+        return self._copy(arms, self._statistics.take(order, axis=1))
+
+    def _copy(self, arms: Ints, statistics: Floats) -> "Observations":
+        other = copy.copy(self)
+        other._arms = arms
+        other._statistics = statistics
+        other._overall = self._overall.copy()
+        other.size = len(arms)
+        other._restored()
+        return other
 
     def _reserve(self, more: int) -> None:
         if self.size + more > len(self._arms):

@@ -17,6 +17,8 @@ RESIDUAL_ODDS = 3.0
 """The odds that there is a residual."""
 IMAGINED_LEVELS = 1.0
 """The weight of the prior on the covariance of a factor's levels: the least that is proper."""
+IMAGINED_ERRORS = 20.0
+"""The typical errors that a level's own scale of noise starts from: scales differ by about a third."""
 RESOLUTION = 1e-8
 """The least spread of rewards, relative to their size, that sums of squares in 64 bits can resolve."""
 
@@ -50,6 +52,11 @@ def level_prior(means: Floats, cov: Floats, resolution: Floats) -> tuple[Floats,
     centre = means.mean(axis=0)
     scatter = (means - centre).T @ (means - centre) + len(means) * cov
     return centre, (scatter + IMAGINED_LEVELS * resolution) / (len(means) - 1 + IMAGINED_LEVELS)
+
+
+def level_scales(squares: Floats, counts: Floats) -> Floats:
+    """Each level's noise variance, relative to the typical, from ``counts`` standardised squared errors."""
+    return (squares + IMAGINED_ERRORS) / (counts + IMAGINED_ERRORS)
 
 
 def share_concentration(likelihood: Likelihood, units: Units) -> float:

@@ -1,6 +1,8 @@
 """The truncated singular value decomposition behind every estimator."""
 
+import inspect
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from typing import Any
 
@@ -9,7 +11,10 @@ from scipy.sparse.linalg import svds
 
 from lowrank_envs.support.checks import Floats, require_memory
 
-_LARGEST_DENSE = 1 << 12
+_LARGEST_DENSE = 1 << 12  # entries: up to here a full decomposition is faster than an iterative one
+_SPARE = 10  # further directions in a subspace iteration, which make the leading ones converge faster
+_PASSES = 3
+_SEED = "rng" if "rng" in inspect.signature(svds).parameters else "random_state"  # renamed in SciPy 1.15
 
 
 def truncated_svd(matrix: Any, rank: int) -> tuple[Floats, Floats, Floats]:
@@ -27,7 +32,7 @@ def truncated_svd(matrix: Any, rank: int) -> tuple[Floats, Floats, Floats]:
         dense = matrix @ np.eye(n) if n <= m else (matrix.T @ np.eye(m)).T
         u, s, vt = np.linalg.svd(dense, full_matrices=False)
     else:
-        u, s, vt = svds(matrix, rank, tol=1e-5, v0=start)
+        u, s, vt = svds(matrix, rank, tol=1e-5, v0=start, **{_SEED: np.random.default_rng(0)})
     order = np.argsort(-s, kind="stable")[:rank]
     return np.ascontiguousarray(u[:, order]), s[order], np.ascontiguousarray(vt[order].T)
 
@@ -35,11 +40,20 @@ def truncated_svd(matrix: Any, rank: int) -> tuple[Floats, Floats, Floats]:
 def product_svd(left: Floats, right: Floats, rank: int) -> tuple[Floats, Floats, Floats]:
     """``truncated_svd`` of ``left @ right.T``, from the factors alone."""
     room = ((0, 0), (0, max(0, rank - left.shape[1])))
-    (left_basis, left_core), (right_basis, right_core) = (
-        np.linalg.qr(np.pad(f, room)) for f in (left, right)
-    )
+    left_basis, left_core = np.linalg.qr(np.pad(left, room))
+    right_basis, right_core = np.linalg.qr(np.pad(right, room))
     u, s, vt = np.linalg.svd(left_core @ right_core.T, full_matrices=False)
     return left_basis @ u[:, :rank], s[:rank], right_basis @ vt[:rank].T
+
+
+def blockwise_svd(
+    blocks: Callable[[], Iterable[Floats]], shape: tuple[int, int], rank: int
+) -> tuple[Floats, Floats, Floats]:
+    """``truncated_svd`` of a matrix of nearly that rank, from a few passes over its blocks of rows."""
+    right = np.random.default_rng(0).standard_normal((shape[1], rank + _SPARE))
+    for _ in range(_PASSES):
+        right = np.linalg.qr(sum((block.T @ (block @ right) for block in blocks()), np.zeros_like(right)))[0]
+    return product_svd(np.vstack([block @ right for block in blocks()]), right, rank)
 
 
 class Decomposed(ABC):

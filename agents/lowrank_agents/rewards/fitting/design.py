@@ -77,12 +77,16 @@ class Design:
         i, j = np.triu_indices(width)
 
         def moments(others: Levels) -> Floats:
-            return np.column_stack([others.regressors(), others.mean[:, 0], (others.cov + outer(others.mean))[:, i, j]])
+            return np.column_stack(
+                [others.regressors(), others.mean[:, 0], (others.cov + outer(others.mean))[:, i, j]]
+            )
 
         def part(cells: slice) -> Floats:
             rest = [other for other in range(len(sides)) if other != factor]
             others = joined([sides[other] for other in rest], self.levels[rest, cells], width)
-            lines = np.hstack([weights[cells, None] * moments(others), pulls[cells, None] * others.regressors()])
+            lines = np.hstack(
+                [weights[cells, None] * moments(others), pulls[cells, None] * others.regressors()]
+            )
             own = self.levels[factor, cells]
             picker = (np.ones(len(own)), own, np.arange(len(own) + 1))
             return sparse.csc_array(picker, (self.shape[factor], len(own))) @ lines

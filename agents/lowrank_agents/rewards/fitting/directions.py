@@ -1,6 +1,6 @@
 """Where further factors might lie: the leading directions of what a fit leaves unexplained."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 
 import numpy as np
 
@@ -49,7 +49,9 @@ def of_matrix(design: Design, weights: Floats, gradients: Floats, most: int) -> 
     loadings = [scales[short] * vectors] * 2
     for factor in (1 - short, short):
         regressors = loadings[1 - factor] / np.abs(loadings[1 - factor]).max(axis=0)
-        loadings[factor] = design.product(factor, gradients, regressors) / _padded(design, factor, weights)[:, None]
+        loadings[factor] = (
+            design.product(factor, gradients, regressors) / _padded(design, factor, weights)[:, None]
+        )
     return loadings, np.sqrt(np.maximum(values, 0.0))
 
 
@@ -87,7 +89,7 @@ def _padded(design: Design, factor: int, values: Floats) -> Floats:
     return totals + _QUIET * (totals.sum() or 1.0) / len(design.seen[factor])
 
 
-def _leading(gram, size: int, count: int) -> tuple[Floats, Floats]:
+def _leading(gram: Callable[[Floats], Floats], size: int, count: int) -> tuple[Floats, Floats]:
     """The largest eigenvalues of a symmetric operator and their vectors: exact if it is small, else rough."""
     if size <= _DEPTH * MOST_AT_ONCE:
         values, vectors = np.linalg.eigh(gram(np.eye(size)))

@@ -16,6 +16,7 @@ from ..priors import level_prior
 
 Pair = tuple[Floats, Floats]
 _RIDGE = 1e-12  # on a matrix scaled to a unit diagonal: keeps a solve finite where rewards have no noise
+_ROUNDING = 1e-15  # a level's information is known only to this share of its trace
 
 
 class Levels(NamedTuple):
@@ -86,6 +87,17 @@ def widened(side: Levels, loadings: Floats, variance: float) -> Levels:
     return Levels(np.hstack([side.mean, loadings]), cov)
 
 
+def balanced(sides: Sequence[Levels]) -> tuple[Levels, ...]:
+    """The same predictor, with each loading of one size in all factors. Left alone, the sizes drift apart."""
+    squares = np.array([np.mean(side.mean**2 + np.einsum("ikk->ik", side.cov), axis=0) for side in sides])
+    scales = np.exp((np.log(squares).mean(axis=0) - np.log(squares)) / 2)
+    scales[:, 0] = 1
+    return tuple(
+        Levels(side.mean * scale, side.cov * np.outer(scale, scale), side.divergence)
+        for side, scale in zip(sides, scales, strict=True)
+    )
+
+
 def updated(side: Levels, evidence: Evidence, seen: Ints) -> Levels:
     """One factor's levels given the others: a new prior, then each level's Gaussian under it.
 
@@ -102,7 +114,8 @@ def updated(side: Levels, evidence: Evidence, seen: Ints) -> Levels:
     centre, prior = level_prior(mean, cov, _solve(known.information.mean(axis=0), np.eye(len(cov))))
     # In the coordinates ξ of θ = centre + root·ξ the prior is standard, so a singular one does no harm.
     root = _root(prior)
-    precision = root.T @ evidence.information @ root + np.eye(len(root))
+    precision = root.T @ evidence.information @ root
+    precision += (1 + _ROUNDING * np.einsum("ikk->i", precision))[:, None, None] * np.eye(len(root))
     spread = np.linalg.inv(precision)
     standard = np.einsum("ikl,il->ik", spread, (evidence.linear - evidence.information @ centre) @ root)
     volume = np.linalg.slogdet(precision)[1].sum()

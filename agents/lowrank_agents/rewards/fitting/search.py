@@ -11,84 +11,132 @@ import numpy as np
 
 from lowrank_envs.support.checks import require_memory
 
-from .. import kinds
-from ..likelihood import IDENTITY, LOG, LOGIT, Likelihood
-from . import directions, sweeps
+from ..likelihood import Likelihood
+from . import directions, noise, sweeps
 from .design import BLOCK
 from .levels import widened
 from .sweeps import Data, Errors, Fit
 
 LARGEST_CHOSEN_RANK = 30
-ROUGH = 0.003
-FINE = 0.0003
+"""Memory and time grow with the square of the rank. A user who needs more passes it."""
+TOLERANCE = 0.01
+"""A fit has settled once a sweep moves it by this share of its variance: a tenth of a standard error."""
 PRICE = 1.0
-LINK_PRICE = 1.0
+"""The nats that a factor must earn, so that one which has shrunk to nothing is not kept by rounding."""
+SLACK = 0.15
+"""The bound treats factors as independent, and so overstates their divergence by about this share."""
 CLEAR = 1.15
-SHARE = 0.0
-LINKS = None
+"""Directions this far above the edge of the noise are added together; one as far below it is not tried."""
+SHARPNESS = 4.0
+"""A link's weight falls by e^−SHARPNESS for each nat that it loses for each fitted parameter."""
+LEAST_WEIGHT = 0.05
+"""A link with less weight is dropped."""
+PILOT = 2 * BLOCK
+"""Of more cells than this, a part of about this size chooses the link and the kind of noise."""
 
 
 class Options(NamedTuple):
+    """The largest rank, whether the kind of noise is to be learned, and what to call after each sweep."""
+
     rank: int | None
-    learn_kind: bool
-    tick: Callable[..., None]
+    learn_noise: bool
+    tick: Callable[[str], None]
 
 
-def best_fit(data: Data, likelihoods: list[Likelihood], options: Options) -> Fit:
-    best = grown(data, likelihoods[0], options)
-    for likelihood in likelihoods[1:]:
-        fit = grown(data, likelihood, options)
-        if sweeps.gain(data, best, fit, data.errors(best), data.errors(fit)) > LINK_PRICE * (best.likelihood.link == IDENTITY):
-            best = fit
-    return sweeps.improve(data, best, FINE if data.sample is data else ROUGH, options.tick)
+def weighted_fits(data: Data, likelihoods: list[Likelihood], options: Options) -> list[tuple[float, Fit]]:
+    """A fit for each link that deserves one, with its weight, the weightiest first."""
+    if data.design.size > PILOT and (options.learn_noise or len(likelihoods) > 1):
+        return [(1.0, _piloted(data, likelihoods, options))]
+    fits = [grown(data, sweeps.start(data, likelihood), options) for likelihood in likelihoods]
+    if len(fits) == 1:
+        return [(1.0, fits[0])]
+    errors = [data.errors(fit) for fit in fits]
+    gains = np.array(
+        [sweeps.gain(data, fits[0], fit, errors[0], own) for fit, own in zip(fits, errors, strict=True)]
+    )
+    best = int(gains.argmax())
+    parameters = data.precisions(fits[best], errors[best]) @ (errors[best].slope ** 2 * errors[best].variance)
+    weights = np.exp(SHARPNESS * (gains - gains[best]) / (1 + parameters))
+    weights[weights < LEAST_WEIGHT] = 0
+    order = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
+    return [(float(weights[at] / weights.sum()), fits[at]) for at in order]
 
 
-def settled(data: Data, fit: Fit, options: Options) -> Fit:
-    if not options.learn_kind:
-        return fit
-    learned = sweeps.with_kind(data, fit)
-    if fit.plain and learned.plain:
-        return fit
-    return sweeps.improve(data, learned, ROUGH, options.tick)
-
-
-def grown(data: Data, likelihood: Likelihood, options: Options) -> Fit:
-    shape = data.design.shape
-    fit = settled(data, sweeps.improve(data, sweeps.start(data, likelihood), ROUGH, options.tick), options)
+def grown(data: Data, fit: Fit, options: Options) -> Fit:
+    """The fit improved, and given further factors for as long as they earn their place."""
+    fit = _with_noise(data, sweeps.improve(data, fit, TOLERANCE, options.tick), options)
     levels = sorted(len(seen) for seen in data.design.seen)
     most = min(options.rank or LARGEST_CHOSEN_RANK, math.prod(levels[:-1]) - 1)
-    while fit.rank < most:
-        errors = data.errors(fit)
-        best_gain = 0
-        best = None
-        for loadings in _proposals(data, fit, errors, most - fit.rank):
-            sides = tuple(widened(side, new, sweeps.FIRST_VARIANCE) for side, new in zip(fit.sides, loadings))
-            trial = sweeps.improve(data, fit._replace(sides=sides), ROUGH, options.tick)
-            gain = sweeps.gain(data, fit, trial, errors, data.errors(trial))
-            gain -= PRICE * (trial.rank - fit.rank) * (2 + trial.rank)
-            gain += SHARE * max(0, sum(s.divergence for s in trial.sides) - sum(s.divergence for s in fit.sides))
-            if gain > best_gain:
-                best = trial
-                best_gain = gain
-                if fit.rank or trial.rank > 1:
-                    break
-        if best is None:
-            break
-        fit = settled(data, best, options)
+    # Past twice as many parameters as cells, any values can be fitted exactly.
+    most = min(most, (2 * data.design.size - 2 * len(levels) ** 2) // sum(levels))
+    while fit.rank < most and (wider := _wider(data, fit, most - fit.rank, options)):
+        fit = _with_noise(data, wider, options)
     return fit
+
+
+def _piloted(data: Data, likelihoods: list[Likelihood], options: Options) -> Fit:
+    """One fit of all the cells, under the likelihood that a part of the levels of each factor chose."""
+    rng = np.random.default_rng(0)
+    share = (BLOCK / data.design.size) ** (1 / len(data.design.shape))
+    kept = np.ones(data.design.size, bool)
+    for size, at in zip(data.design.shape, data.design.levels, strict=True):
+        kept &= (rng.permutation(size) < max(share * size, 2))[at]
+    cells = np.flatnonzero(kept)[:PILOT]
+    pilot = weighted_fits(
+        data.part(cells if len(cells) > BLOCK / 8 else np.arange(BLOCK)), likelihoods, options
+    )[0][1]
+    # Factors too weak for the pilot pass there for uneven noise, so the whole must show that for itself.
+    even = next(each for each in likelihoods if each.link == pilot.likelihood.link)
+    first = even if pilot.likelihood.even else pilot.likelihood
+    fit = grown(data, sweeps.start(data, first), options._replace(learn_noise=False))
+    learned = _with_noise(data, fit, options)
+    return fit if learned is fit else grown(data, learned, options._replace(learn_noise=False))
+
+
+def _with_noise(data: Data, fit: Fit, options: Options) -> Fit:
+    if not options.learn_noise:
+        return fit
+    if fit.plain and data.sample is not data and noise.learned(data.sample, fit).plain:
+        return fit
+    learned = noise.learned(data, fit)
+    return fit if fit.plain and learned.plain else sweeps.improve(data, learned, TOLERANCE, options.tick)
+
+
+def _wider(data: Data, fit: Fit, most: int, options: Options) -> Fit | None:
+    """The fit with up to so many more factors, if the evidence is for them."""
+    errors = data.errors(fit)
+    best = None
+    best_gain = 0.0
+    for loadings in _proposals(data, fit, errors, most):
+        rank = fit.rank + loadings[0].shape[1]
+        require_memory(80 * sum(data.design.shape) * (rank + 1) ** 2, f"a fit of rank {rank}")
+        sides = (
+            widened(side, new, sweeps.FIRST_VARIANCE) for side, new in zip(fit.sides, loadings, strict=True)
+        )
+        trial = sweeps.improve(data, fit._replace(sides=tuple(sides)), TOLERANCE, options.tick)
+        gain = sweeps.gain(data, fit, trial, errors, data.errors(trial))
+        gain += SLACK * max(trial.divergence - fit.divergence, 0.0) - PRICE * (rank - fit.rank)
+        if gain > best_gain:
+            best = trial
+            best_gain = gain
+            if rank > 1:  # only the first factor has rival guesses
+                break
+    return best
 
 
 def _proposals(data: Data, fit: Fit, errors: Errors, most: int) -> Iterator[directions.Loadings]:
     weights, gradients = data.linearised(fit, errors)
-    if not gradients.any():
-        return
-    if len(fit.sides) == 2:
-        loadings, strengths = directions.of_matrix(data.design, weights, gradients, min(most, directions.MOST_AT_ONCE))
-        clear = np.count_nonzero(strengths > CLEAR)
-        if clear > 1:
-            yield [new[:, :clear] for new in loadings]
-        yield [new[:, :1] for new in loadings]
-    else:
-        yield directions.of_grid(data.design, weights, gradients)
+    proposals = []
+    if len(fit.sides) > 2:
+        proposals.append(directions.of_grid(data.design, weights, gradients))
+    elif gradients.any():
+        loadings, strengths = directions.of_matrix(
+            data.design, weights, gradients, min(most, directions.MOST_AT_ONCE)
+        )
+        # The edge is sharp in a large matrix, where each trial is also costly.
+        margin = CLEAR if data.sample is data else 1.0
+        counts = {np.count_nonzero(strengths > margin), int(strengths[0] > 1 / margin)} - {0}
+        proposals += [[new[:, :count] for new in loadings] for count in sorted(counts, reverse=True)]
     if not fit.rank:
-        yield directions.of_effects(fit.sides)
+        proposals.append(directions.of_effects(fit.sides))
+    return (loadings for loadings in proposals if all(new.any(axis=0).all() for new in loadings))

@@ -5,31 +5,35 @@ and a Gaussian for each of its levels, given the means and covariances of the ot
 """
 
 import math
+from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import exprel
 
 from lowrank_envs.support.checks import Floats, Ints
 
-from .. import kinds
-from ..likelihood import BERNOULLI, IDENTITY, Likelihood, averaged, outlier_weight, predictor_of
+from ..likelihood import IDENTITY, Likelihood, averaged, outlier_weight, predictor_of
+from ..priors import level_scales
 from ..residual import cell_weight
 from .design import BLOCK, Design
-from .levels import Levels, updated
-from .variances import VarianceModel, Variances
+from .levels import Levels, balanced, updated
+from .variances import SMALLEST_VARIANCE, VarianceModel, Variances
 
-NU = 0
-POWER = 1
-DAMP = .6
-MOST_SWEEPS = 60
-"""A guard only: fits settle in tens of sweeps, or about a hundred on sparse rewards with no noise."""
+MOST_SWEEPS = 300
+"""Over 2 + rank, since sweeps grow costly. Fits settle in about ten, unless rewards have no noise."""
 FIRST_VARIANCE = 0.01
 """The variance that a new effect or loading starts with, relative to its square."""
+STEP = 0.6
+"""How far working values move toward their new ones under a curved link. Full steps can oscillate."""
 
 
 class Fit(NamedTuple):
-    """The levels of each factor, the likelihood, and σ² and τ², for rewards in standard units."""
+    """The levels of each factor, the likelihood, and σ² and τ², for rewards in standard units.
+
+    Where some levels are noisier than others, ``scales`` holds the factor by which each multiplies V.
+    """
 
     sides: tuple[Levels, ...]
     likelihood: Likelihood
@@ -41,9 +45,19 @@ class Fit(NamedTuple):
         return self.sides[0].mean.shape[1] - 1
 
     @property
+    def divergence(self) -> float:
+        return sum(side.divergence for side in self.sides)
+
+    @property
     def plain(self) -> bool:
         """Whether a cell's working value and weight are the same whatever the predictor."""
-        return not self.scales and self.likelihood.link == IDENTITY and self.likelihood.even and math.isinf(self.likelihood.freedom)
+        likelihood = self.likelihood
+        return (
+            likelihood.link == IDENTITY
+            and likelihood.even
+            and math.isinf(likelihood.freedom)
+            and not self.scales
+        )
 
 
 class Errors(NamedTuple):
@@ -69,7 +83,7 @@ class Knowledge(NamedTuple):
 class Data:
     """Cells sorted by arm, in standard units. ``freedoms`` are the degrees of freedom of ``scatters``."""
 
-    def __init__(self, design: Design, statistics: Floats, knowledge: Knowledge) -> None:
+    def __init__(self, design: Design, statistics: tuple[Floats, ...], knowledge: Knowledge) -> None:
         self.design = design
         self.counts, self.means, self.scatters, self.freedoms = self._statistics = statistics
         self.knowledge = knowledge
@@ -77,7 +91,7 @@ class Data:
 
     def part(self, cells: Ints) -> "Data":
         design = Design(self.design.shape, self.design.levels[:, cells])
-        return Data(design, self._statistics[:, cells], self.knowledge)
+        return Data(design, tuple(line[cells] for line in self._statistics), self.knowledge)
 
     @cached_property
     def _sample(self) -> "Data":
@@ -92,8 +106,8 @@ class Data:
         predictor = self.design.predictor(fit.sides)
         variance = self.design.variance(fit.sides)
         fitted, slope, spread = averaged(fit.likelihood, predictor, variance)
-        for scales, at in zip(fit.scales, self.design.levels):
-            spread = spread * scales[at] ** POWER
+        for scales, at in zip(fit.scales, self.design.levels, strict=False):
+            spread = spread * scales[at]
         error = self.means - fitted
         return Errors(predictor, variance, fitted, slope, spread, error, error**2 + slope**2 * variance)
 
@@ -101,8 +115,12 @@ class Data:
         """The factor by which heavy tails raise or lower each cell's weight."""
         if math.isinf(fit.likelihood.freedom):
             return 1.0
-        square = self.scatters / fit.variances.noise + errors.miss * cell_weight(self.counts, *fit.variances)
-        return outlier_weight(fit.likelihood, square / errors.spread, 1 + self.freedoms)
+        return outlier_weight(fit.likelihood, self.squares(fit, errors), 1 + self.freedoms)
+
+    def squares(self, fit: Fit, errors: Errors) -> Floats:
+        """Each cell's sum of squared standardised errors. It should be about 1 + ``freedoms``."""
+        between = errors.miss * cell_weight(self.counts, *fit.variances)
+        return (between + self.scatters / fit.variances.noise) / errors.spread
 
     def precisions(self, fit: Fit, errors: Errors) -> Floats:
         """The inverse variance of each cell's mean about the fitted one."""
@@ -113,10 +131,12 @@ class Data:
         precisions = self.precisions(fit, errors) * errors.slope
         weights = precisions * errors.slope
         gradients = precisions * errors.error
-        if math.isfinite(fit.likelihood.freedom):  # Student noise carries less information than its weights say
+        if math.isfinite(
+            fit.likelihood.freedom
+        ):  # Student noise carries less information than its weights say
             weights *= 1 - 2 / (fit.likelihood.freedom + self.freedoms + 3)
         if fit.likelihood.link != IDENTITY:  # no cell may move its own predictor by more than 1 in a step
-            weights += np.maximum(np.abs(gradients) - 1 / errors.variance, 0.0)
+            weights += np.maximum(np.abs(gradients) - 1 / (errors.variance + SMALLEST_VARIANCE), 0.0)
         return weights, gradients
 
 
@@ -133,64 +153,56 @@ def start(data: Data, likelihood: Likelihood) -> Fit:
         effects += values.mean() / len(data.design.shape)
         sides.append(Levels(effects[:, None], np.full((size, 1, 1), variance)))
     fit = Fit(tuple(sides), likelihood, Variances(1.0, 0.0))
-    return _with_variances(data.sample, fit, data.sample.errors(fit))
+    return with_variances(data.sample, fit, data.sample.errors(fit))
 
 
-def improve(data: Data, fit: Fit, tolerance: float, tick) -> Fit:
+def improve(data: Data, fit: Fit, tolerance: float, tick: Callable[[str], None]) -> Fit:
     """Sweep until the predictor moves by less than ``tolerance`` of its own variance, in mean square."""
-    sample = data.sample
-    errors = sample.errors(fit)
-    for _ in range(MOST_SWEEPS):
-        if fit.plain:
-            weights = cell_weight(data.counts, *fit.variances)
-            pulls = weights * data.means
-        else:
-            everywhere = errors if sample is data else data.errors(fit)
-            weights, gradients = data.linearised(fit, everywhere)
-            pulls = weights * everywhere.predictor + gradients
-            if _ and fit.likelihood.link != IDENTITY:
-                weights = last[0] + DAMP * (weights - last[0])
-                pulls = last[1] + DAMP * (pulls - last[1])
-            last = weights, pulls
+    judged = data.sample if fit.plain else data
+    errors = judged.errors(fit)
+    weights, pulls = _working(data, fit, errors)
+    for _ in range(MOST_SWEEPS // (2 + fit.rank)):
         sides = list(fit.sides)
         for factor, seen in enumerate(data.design.seen):
             sides[factor] = updated(sides[factor], data.design.evidence(factor, sides, weights, pulls), seen)
+        fit = fit._replace(sides=balanced(sides))
         before = errors
-        errors = sample.errors(fit._replace(sides=tuple(sides)))
-        previous = fit.variances
-        fit = _with_variances(sample, fit._replace(sides=tuple(sides)), errors)
-        if NU and not data.knowledge.two_valued:
-            scales = list(fit.scales or [np.ones(n) for n in data.design.shape])
-            sq = errors.miss * data.precisions(fit, errors)
-            for f, at in enumerate(data.design.levels):
-                sq = sq * scales[f][at] ** (POWER - 1)
-            sq = sq / (sq.mean() if POWER < 1 else 1)
-            for f, at in enumerate(data.design.levels):
-                sq = sq * scales[f][at]
-                scales[f] = (NU + data.design.totals(f, sq)) / (NU + data.design.totals(f, 1 + 0 * sq))
-                sq = sq / scales[f][at]
-            fit = fit._replace(scales=tuple(scales))
-            errors = sample.errors(fit)
+        errors = judged.errors(fit)
+        fit = with_variances(judged, fit, errors)
+        if fit.scales:
+            fit, errors = _with_scales(data, fit, errors)
         tick(f"rank {fit.rank}")
-        weights = sample.precisions(fit, errors) * errors.slope**2
-        moved = weights @ ((errors.predictor - before.predictor) ** 2 + (np.sqrt(errors.variance) - np.sqrt(before.variance)) ** 2)
-        if moved < tolerance * (weights @ errors.variance):
+        information = judged.precisions(fit, errors) * errors.slope**2
+        moves = (errors.predictor - before.predictor) ** 2 + (
+            errors.variance**0.5 - before.variance**0.5
+        ) ** 2
+        if information @ moves <= tolerance * (information @ errors.variance):
             break
+        step = 1.0 if fit.likelihood.link == IDENTITY else STEP
+        new_weights, new_pulls = _working(data, fit, errors)
+        weights = new_weights if step == 1 else weights + step * (new_weights - weights)
+        pulls = new_pulls if step == 1 else pulls + step * (new_pulls - pulls)
     return fit
 
 
-def with_kind(data: Data, fit: Fit) -> Fit:
-    """The fit with the variance function and the tails that its errors show."""
-    data = data.sample
-    errors = data.errors(fit)
-    weights = cell_weight(data.counts, *fit.variances)
-    # A cell pulls the fit toward itself by its leverage, which would make the best-known cells look quiet.
-    leverages = data.precisions(fit, errors) * errors.slope**2 * errors.variance
-    signed = errors.error * np.sqrt(weights * (1 + leverages))
-    squares = signed**2 + data.scatters / fit.variances.noise
-    likelihood = kinds.from_errors(fit.likelihood, errors.fitted, squares, 1 + data.freedoms, signed)
-    fit = fit._replace(likelihood=likelihood)
-    return _with_variances(data, fit, data.errors(fit))
+def _working(data: Data, fit: Fit, errors: Errors) -> tuple[Floats, Floats]:
+    """Each cell's weight, and its working value times that weight."""
+    if fit.plain:
+        weights = cell_weight(data.counts, *fit.variances)
+        return weights, weights * data.means
+    weights, gradients = data.linearised(fit, errors)
+    return weights, weights * errors.predictor + gradients
+
+
+def _with_scales(data: Data, fit: Fit, errors: Errors) -> tuple[Fit, Errors]:
+    """Each level's own scale of noise, one factor at a time."""
+    scales = list(fit.scales)
+    for factor, at in enumerate(data.design.levels):
+        squares = data.design.totals(factor, data.squares(fit, errors) * data.trust(fit, errors))
+        new = level_scales(squares * scales[factor], data.design.totals(factor, 1 + data.freedoms))
+        errors = errors._replace(spread=errors.spread * (new / scales[factor])[at])
+        scales[factor] = new
+    return fit._replace(scales=tuple(scales)), errors
 
 
 def gain(data: Data, old: Fit, new: Fit, old_errors: Errors, new_errors: Errors) -> float:
@@ -200,13 +212,12 @@ def gain(data: Data, old: Fit, new: Fit, old_errors: Errors, new_errors: Errors)
     changes evenly. So only a mean and a variance are needed, and no density (a quasi-likelihood).
     """
     before = data.precisions(old, old_errors)
-    change = before / data.precisions(new, new_errors) - 1 + np.finfo(float).eps / 3
-    precisions = before * np.log1p(change) / change
-    divergence = sum(side.divergence for side in new.sides) - sum(side.divergence for side in old.sides)
-    return float(precisions @ (old_errors.miss - new_errors.miss) / 2 - divergence)
+    precisions = before / exprel(np.log(before / data.precisions(new, new_errors)))
+    return float(precisions @ (old_errors.miss - new_errors.miss) / 2 - (new.divergence - old.divergence))
 
 
-def _with_variances(data: Data, fit: Fit, errors: Errors) -> Fit:
+def with_variances(data: Data, fit: Fit, errors: Errors) -> Fit:
+    """The fit with the likeliest σ² and τ²."""
     weights = data.trust(fit, errors) / errors.spread
     variances = data.model.likeliest(weights * errors.miss, float(np.sum(weights * data.scatters)))
     return fit._replace(variances=variances)

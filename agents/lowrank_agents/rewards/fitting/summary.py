@@ -1,0 +1,143 @@
+"""From fits in standard units to the estimate that a user holds."""
+
+import math
+
+import numpy as np
+
+from lowrank_envs.support import factors
+from lowrank_envs.support.checks import Floats, require_memory
+
+from ...spectral.svd import product_svd
+from ..estimate import RewardEstimate, Seen
+from ..likelihood import IDENTITY, Likelihood, in_units, outlier_weight
+from ..observations import Observations
+from ..priors import Units
+from ..surface import Surface, total
+from . import sweeps
+from .levels import Levels, joined, mean_factors, variance_factors
+from .sweeps import Data, Errors, Fit
+from .variances import Variances
+
+SURE = 0.97
+"""The probability past which the data are said to show a residual."""
+SIGNAL = 2.0
+"""The nats by which a fit must beat one flat mean. By chance, that happens about one time in twenty."""
+NEGLIGIBLE = 1e-3
+"""A residual that moves entries by less than this share is not worth holding the cells for."""
+_WITNESSES = 3  # repeats: enough for the scatter of a cell to show whether it holds an outlier
+
+
+def summarised(
+    seen: Observations, data: Data, fits: list[tuple[float, Fit]], support: Likelihood, units: Units
+) -> RewardEstimate:
+    """The estimate.
+
+    Args:
+        seen: the observations, sorted by arm.
+        data: the same in standard units.
+        fits: the fits and their weights, the weightiest first.
+        support: the bounds, in the rewards' own units.
+        units: those units.
+
+    Returns:
+        The estimate, with the rank that the data show.
+    """
+    fit = fits[0][1]
+    errors = data.errors(fit)
+    trust = _trust(data, fit, errors)
+    weights = trust / errors.spread
+    found = data.model.posterior(weights * errors.miss, float(np.sum(weights * data.scatters)))
+    shown = found.probability > SURE
+    spread = float(np.mean(errors.spread))
+    squares = data.squares(fit, errors) if np.ndim(trust) else 1.0
+    tails = float(np.sum(squares) / np.sum(trust * squares))  # a Student variance over its scale
+    typical = tails * spread * units.variance
+    noise, residual = found.total
+    information = float(np.sum(data.precisions(fit, errors) * errors.slope**2))
+    surfaces = tuple(
+        _surface(own, weight, 1 / information if own is fit else 0.0, support, units) for weight, own in fits
+    )
+    moves = residual * data.counts.max() > NEGLIGIBLE * noise
+    counts = data.counts * trust
+    scales = [scale[:, None] for scale in fit.scales or map(np.ones, seen.shape)]
+    # V has no unit, except for two values, where it is the variance itself.
+    scales[0] = scales[0] / (typical if data.knowledge.two_valued else spread)
+    return RewardEstimate(
+        shape=seen.shape,
+        rank=_rank(fit, data),
+        noise_std=math.sqrt(typical * noise),
+        residual_std=math.sqrt(typical * residual) if shown else 0.0,
+        has_signal=shown or _gain_over_flat(data, fit, errors) > SIGNAL,
+        surfaces=surfaces,
+        residual=typical * residual,
+        unexplained=typical * (residual if shown else found.probability * found.upper),
+        unexcluded=typical * found.upper,
+        scales=factors.fold(scales),
+        seen=Seen(seen.arms.copy(), counts, seen.means.copy()) if moves else None,
+    )
+
+
+def _trust(data: Data, fit: Fit, errors: Errors) -> Floats | float:
+    """The factor on each cell's weight under heavy tails. Rewards that agree with each other keep it."""
+    if math.isinf(fit.likelihood.freedom):
+        return 1.0
+    within = outlier_weight(
+        fit.likelihood, data.scatters / fit.variances.noise / errors.spread, data.freedoms
+    )
+    return np.where(data.freedoms >= _WITNESSES, within, data.trust(fit, errors))
+
+
+def _surface(fit: Fit, weight: float, offset_variance: float, support: Likelihood, units: Units) -> Surface:
+    scale = math.sqrt(units.variance)
+    likelihood = in_units(fit.likelihood, -units.centre / scale, 1 / scale)
+    likelihood = likelihood._replace(low=support.low, high=support.high)
+    rows, cols = _folded(fit.sides)
+    mean = mean_factors(rows, cols)
+    variance = variance_factors(rows, cols)
+    variance[0][:, 0] += offset_variance  # its partner is 1
+    if likelihood.link == IDENTITY:
+        mean = (scale * mean[0], mean[1])
+        mean[0][:, 0] += units.centre
+        variance = (units.variance * variance[0], variance[1])
+    return Surface(mean, variance, likelihood, weight)
+
+
+def _folded(sides: tuple[Levels, ...]) -> list[Levels]:
+    """The rows and the columns of the matrix with the same arms."""
+    if len(sides) == 2:
+        return list(sides)
+    shape = tuple(len(side.mean) for side in sides)
+    width = sides[0].mean.shape[1]
+    require_memory(40 * sum(factors.folded_shape(shape)) * width**2, f"an estimate of shape {shape}")
+    at = factors.fold_point(shape)
+    halves = (slice(at), slice(at, None))
+    return [joined(sides[half], [grid.ravel() for grid in np.indices(shape[half])], width) for half in halves]
+
+
+def _gain_over_flat(data: Data, fit: Fit, errors: Errors) -> float:
+    """The evidence that the entries differ, against one mean for all with the same tails."""
+    shape = data.design.shape
+    level = float(np.average(data.means, weights=data.counts)) / len(shape)
+    sides = tuple(Levels(np.full((size, 1), level), np.zeros((size, 1, 1))) for size in shape)
+    flat = Fit(sides, fit.likelihood._replace(link=IDENTITY), Variances(1.0, 0.0), fit.scales)
+    flat_errors = data.errors(flat)
+    for _ in range(1 if math.isinf(fit.likelihood.freedom) else 10):
+        flat = sweeps.with_variances(data, flat, flat_errors)
+    return sweeps.gain(data, flat, fit, flat_errors, errors)
+
+
+def _rank(fit: Fit, data: Data) -> int:
+    """The factors that stand above their own error. In a matrix, effects count if no factor holds them."""
+    if len(fit.sides) != 2:
+        return max(fit.rank, 1)
+    rows, cols = (side.take(seen) for side, seen in zip(fit.sides, data.design.seen, strict=True))
+    error = total(variance_factors(rows, cols)) / (fit.rank + 1)
+    left, right = mean_factors(rows, cols)
+    u, values, v = product_svd(left - left.mean(axis=0), right - right.mean(axis=0), left.shape[1])
+    clear = values**2 > error
+    rank = int(clear.sum())
+    for own, other, basis in ((left, right, u[:, clear]), (right, left, v[:, clear])):
+        effects = (own - own.mean(axis=0)) @ other.mean(axis=0)
+        rest = effects - basis @ (basis.T @ effects)
+        rank += int(len(other) * (rest @ rest) > error)
+    return min(max(rank, 1), len(left), len(right))

@@ -1,0 +1,56 @@
+"""The curved link that bounded rewards may follow, beside the identity."""
+
+import math
+
+import numpy as np
+
+from .kinds import NEAR
+from .likelihood import BERNOULLI, LOG, LOGIT, Likelihood, repositioned
+from .observations import Observations
+
+LONG_TAIL = 4.0
+"""Rewards that reach this many deviations past their mean have no second bound in sight."""
+MARGIN = 0.05
+"""A logit runs this share of the range past each extreme, so that a mean can reach a pile there."""
+EDGE_SHARE = 0.02
+"""Rewards end at an edge if this share of them, and at least ``EDGE_CELLS``, crowd at their extreme."""
+EDGE_CELLS = 10
+_LEAST_ODDS = 1e-4  # under a logit, two-valued rewards need no floor on V but that of rounding
+
+
+def with_edges(likelihood: Likelihood, seen: Observations) -> Likelihood:
+    """Rewards with one bound gain the other if they stop short, as scores do, instead of thinning out."""
+    count = max(EDGE_CELLS, int(EDGE_SHARE * seen.size))
+    if math.isinf(likelihood.low) == math.isinf(likelihood.high) or seen.size < 10 * EDGE_CELLS or seen.flat:
+        return likelihood
+    rising = math.isinf(likelihood.high)
+    depths = seen.highest - seen.highs if rising else seen.lows - seen.lowest
+    # The density there must be at least half of what it would be if the rewards were spread evenly.
+    if np.count_nonzero(depths < 2 * count / seen.size * (seen.highest - seen.lowest)) < count:
+        return likelihood
+    if not _is_near(likelihood, seen):
+        return likelihood
+    return likelihood._replace(high=seen.highest) if rising else likelihood._replace(low=seen.lowest)
+
+
+def curved(likelihood: Likelihood, seen: Observations) -> list[Likelihood]:
+    """The likelihood with a log link for a long tail, or else a logit; none if no bound is near."""
+    if likelihood.kind == BERNOULLI:
+        return [likelihood._replace(link=LOGIT, least=_LEAST_ODDS * likelihood.least)]
+    if not _is_near(likelihood, seen):
+        return []
+    centre = float(seen.means.mean())
+    deviation = math.sqrt(seen.means.var() + seen.scatter / seen.total)
+    bound = likelihood.low if centre - likelihood.low < likelihood.high - centre else likelihood.high
+    reach = seen.highest - centre if bound < centre else centre - seen.lowest
+    if reach > LONG_TAIL * deviation:
+        return [repositioned(likelihood, bound, centre - bound)._replace(link=LOG)]
+    span = seen.highest - seen.lowest
+    return [
+        repositioned(likelihood, seen.lowest - MARGIN * span, (1 + 2 * MARGIN) * span)._replace(link=LOGIT)
+    ]
+
+
+def _is_near(likelihood: Likelihood, seen: Observations) -> bool:
+    gap = min(seen.lowest - likelihood.low, likelihood.high - seen.highest)
+    return gap < (seen.highest - seen.lowest) / NEAR

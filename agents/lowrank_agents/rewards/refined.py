@@ -1,0 +1,91 @@
+"""The default estimator: the reward model, fitted under the kind of reward that the data show."""
+
+import contextlib
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from lowrank_envs.support import factors
+from lowrank_envs.support.progress import progress
+from lowrank_envs.support.threads import all_cores
+
+from . import kinds, links, strays
+from .estimate import RewardEstimate
+from .fitting.design import Design
+from .fitting.search import Options, weighted_fits
+from .fitting.summary import summarised
+from .fitting.sweeps import Data, Knowledge
+from .likelihood import BERNOULLI, Likelihood, in_units
+from .observations import Observations
+from .priors import share_concentration, units_of
+from .surface import Surface
+
+RULE_OF_THREE = 3.0
+"""If none of T trials succeeds, the rate is below 3/T with 95% confidence."""
+
+
+class Settings(NamedTuple):
+    """What a user asserts, checked; None is learned. ``quick`` learns only what the values alone show."""
+
+    rank: int | None = None
+    noise_std: float | None = None
+    noise: str | None = None
+    bounds: kinds.Bounds | None = None
+    quick: bool = False
+
+
+def refined(seen: Observations, settings: Settings) -> RewardEstimate:
+    """The estimate from at least one observation, with stray rewards set aside."""
+    seen = seen.sorted()
+    with contextlib.ExitStack() as stack:
+        options = Options(settings.rank, False, stack.enter_context(progress("Fitting the rewards")))
+        stack.enter_context(all_cores())
+        if settings.quick or settings.noise_std is not None or settings.noise not in (None, "heavy"):
+            return _fitted(seen, settings, options)
+        # A stray would bend the first fit toward itself, so the values alone name the suspects.
+        suspects = strays.find(seen)
+        estimate = _fitted(seen.without(*suspects), settings, options)
+        found = strays.find(seen, estimate.predict(*seen.levels), suspects)
+        if not np.array_equal(found.cells, suspects.cells):
+            estimate = _fitted(seen.without(*found), settings, options)
+    return replace(estimate, outliers=seen.arms[found.cells], outlier_rewards=found.rewards)
+
+
+def _fitted(seen: Observations, settings: Settings, options: Options) -> RewardEstimate:
+    likelihood = kinds.from_values(seen, settings.noise, settings.bounds)
+    if not (settings.quick or settings.bounds):
+        likelihood = links.with_edges(likelihood, seen)
+    two_valued = likelihood.kind == BERNOULLI
+    if seen.flat:
+        return _flat(seen, likelihood, settings)
+    noise_std = None if two_valued else settings.noise_std
+    units = units_of(seen, noise_std)
+    scale = math.sqrt(units.variance)
+    knowledge = Knowledge(
+        None if noise_std is None else (noise_std / scale) ** 2,
+        share_concentration(likelihood, units),
+        two_valued,
+    )
+    freedoms = (seen.counts - 1) * (seen.repeats / max(seen.total - seen.size, 1))
+    statistics = (seen.counts, (seen.means - units.centre) / scale, seen.scatters / units.variance, freedoms)
+    data = Data(Design(seen.shape, seen.levels), statistics, knowledge)
+    candidates = [likelihood]
+    if not settings.quick and settings.noise not in ("gaussian", "heavy"):
+        candidates += links.curved(likelihood, seen)
+    learn_noise = not (settings.quick or two_valued or settings.noise) and noise_std is None
+    standard = [in_units(candidate, units.centre, scale) for candidate in candidates]
+    fits = weighted_fits(data, standard, options._replace(learn_noise=learn_noise))
+    estimate = summarised(seen, data, fits, likelihood, units)
+    return replace(estimate, rank=settings.rank or estimate.rank, noise_std=noise_std or estimate.noise_std)
+
+
+def _flat(seen: Observations, likelihood: Likelihood, settings: Settings) -> RewardEstimate:
+    """All rewards are equal. If they could have been otherwise, their number bounds how often."""
+    variance = math.inf if seen.total == 1 else (settings.noise_std or 0.0) ** 2 / seen.total
+    if likelihood.kind == BERNOULLI or settings.noise == "poisson":
+        variance = (RULE_OF_THREE * likelihood.unit / seen.total) ** 2
+    left, right = (np.ones((size, 1)) for size in factors.folded_shape(seen.shape))
+    surface = Surface((seen.lowest * left, right), (variance * left, right), likelihood)
+    return RewardEstimate(seen.shape, settings.rank or 1, settings.noise_std or 0.0, 0.0, False, (surface,))

@@ -1,0 +1,61 @@
+"""The paper's estimator of a reward matrix (Model I), for entries that are sampled uniformly."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from lowrank_envs.support import factors
+from lowrank_envs.support.checks import Floats, Ints
+
+from .svd import truncated_svd
+
+_NOISE_SAMPLES = 100_000  # give σ to a fifth of a percent
+
+
+class Samples(NamedTuple):
+    """Rewards at (row, column). Each value is one reward or, with ``counts``, the mean of so many."""
+
+    rows: Ints
+    cols: Ints
+    values: Floats
+    counts: Floats | None = None
+
+
+class SpectralFit(NamedTuple):
+    """Two factors whose product is the estimate, two whose product is its variance, and σ."""
+
+    mean: tuple[Floats, Floats]
+    variance: tuple[Floats, Floats]
+    noise_std: float
+
+
+def fit_rewards(samples: Samples, shape: tuple[int, int], rank: int, noise_std: float | None) -> SpectralFit:
+    """The best rank-r approximation of M̃ᵢⱼ = (mn/T)·(sum of the rewards seen at i, j).
+
+    Args:
+        samples: the T rewards.
+        shape: (m, n).
+        rank: r.
+        noise_std: σ; left out, the deviation of the rewards about the estimate.
+
+    Returns:
+        The estimate, with its variance to first order.
+    """
+    rows, cols, values, counts = samples
+    m, n = shape
+    sums = values if counts is None else counts * values
+    gain = m * n / (len(values) if counts is None else counts.sum())
+    narrow = np.int32 if max(shape) < 2**31 else np.int64
+    # Products with a COO matrix add up repeated entries, so nothing has to be sorted.
+    u, s, v = truncated_svd(sparse.coo_array((sums, (rows.astype(narrow), cols.astype(narrow))), shape), rank)
+    mean = (u * (gain * s), v)
+    if noise_std is None:
+        some = slice(None, None, 1 + len(values) // _NOISE_SAMPLES)
+        noise_std = float(np.std(values[some] - factors.entries(*mean, rows[some], cols[some])))
+    # To first order an entry's error is the noise of its row projected on V, plus that of its column on U.
+    squares = sums * values if counts is None else sums * values + (counts - 1) * noise_std**2
+    row_noise = np.bincount(rows, squares, m) / n
+    col_noise = np.bincount(cols, squares, n) / m
+    left = gain**2 * np.column_stack([row_noise, (u**2).sum(axis=1)])
+    return SpectralFit(mean, (left, np.column_stack([(v**2).sum(axis=1), col_noise])), noise_std)
