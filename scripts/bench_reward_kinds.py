@@ -20,7 +20,11 @@ def seeds(count):
 
 def positive_matrix(rng, loadings, shape=(40, 50), rank=2):
     """Low rank, with a mean entry of 1."""
-    draw = {"uniform": rng.random, "gamma": lambda size: rng.gamma(2.0, size=size)}[loadings]
+    draw = {
+        "uniform": rng.random,
+        "gamma": lambda size: rng.gamma(2.0, size=size),
+        "log-normal": lambda size: rng.lognormal(0, 0.7, size),
+    }[loadings]
     means = draw((shape[0], rank)) @ draw((rank, shape[1]))
     return means / means.mean()
 
@@ -32,7 +36,7 @@ def noisy(rng, noise, means, arms):
     if noise == "Poisson":
         return 2 * means, rng.poisson(2 * means.flat[arms])
     if noise == "clicks":
-        rates = np.minimum(0.05 * means, 1)
+        rates = np.minimum(0.1 * means, 1)
         return rates, rng.random(len(arms)) < rates.flat[arms]
     return means, means.flat[arms] + 0.3 * rng.standard_t(3, len(arms))
 

@@ -83,7 +83,7 @@ def _fitted(seen: Observations, settings: Settings, options: Options) -> RewardE
 
 def _flat(seen: Observations, likelihood: Likelihood, settings: Settings) -> RewardEstimate:
     """All rewards are equal. If they could have been otherwise, their number bounds how often."""
-    variance = math.inf if seen.total == 1 else (settings.noise_std or 0.0) ** 2 / seen.total
+    variance = math.inf if seen.total == 1 else units_of(seen, settings.noise_std).variance / seen.total
     if likelihood.kind == BERNOULLI or settings.noise == "poisson":
         variance = (RULE_OF_THREE * likelihood.unit / seen.total) ** 2
     left, right = (np.ones((size, 1)) for size in factors.folded_shape(seen.shape))
