@@ -1,0 +1,64 @@
+"""How much each factor matters, and each pair: an analysis of the variance of the estimates."""
+
+from itertools import combinations
+
+import numpy as np
+
+from lowrank_envs.support.checks import Floats, Ints
+
+from .region import Region
+from .surface import Surface
+
+SAMPLE = 1 << 15
+"""Combinations whose estimates are analysed. With more to choose from, a share errs by about 0.01."""
+BACKGROUNDS = 32
+"""Settings of the other factors over which a pair's table is averaged."""
+_SWEEPS = 3  # of the main effects, which are orthogonal on a full grid and nearly so on a sample
+
+Term = tuple[int, ...]
+
+
+def shares(surface: Surface, region: Region) -> dict[Term, float]:
+    """The share of the estimates' variance over the region that is due to each factor, and to each pair.
+
+    What is left of 1 is due to interactions of three factors or more.
+    """
+    entries = region.sample(SAMPLE, np.random.default_rng(0))
+    residuals = surface.typical(entries)
+    residuals -= residuals.mean()
+    total = residuals.var() or 1.0
+    varying = [factor for factor, size in enumerate(region.shape) if size > 1]
+    effects = np.zeros((len(region.shape), len(entries)))
+    for factor in _SWEEPS * varying:
+        change = _group_means(entries[:, factor], residuals)
+        effects[factor] += change
+        residuals -= change
+    found: dict[Term, float] = {
+        (factor,): float(effect.var() / total) for factor, effect in enumerate(effects)
+    }
+    sampled = len(entries) < region.size
+    for first, second in combinations(varying, 2):
+        groups = np.unique(
+            entries[:, first] * region.shape[second] + entries[:, second], return_inverse=True
+        )[1]
+        within = residuals - _group_means(groups, residuals)
+        spare = len(entries) - groups.max() - 1
+        # In a sample, the means of small groups also take up some of what varies within them.
+        unexplained = within @ within / (max(spare, 1) if sampled else len(entries))
+        found[first, second] = float(max(residuals.var() - unexplained, 0.0) / total)
+    return found
+
+
+def _group_means(groups: Ints, values: Floats) -> Floats:
+    return np.bincount(groups, values)[groups] / np.bincount(groups)[groups]
+
+
+def pair_table(surface: Surface, region: Region, pair: Term, levels: tuple[Ints, Ints]) -> Floats:
+    """The estimates at some levels of two factors, averaged over the other factors."""
+    others = [np.arange(1) if factor in pair else choice for factor, choice in enumerate(region.choices)]
+    nothing = np.empty((0, len(region.shape)), np.int64)
+    backgrounds = Region(region.shape, others, None, nothing).sample(BACKGROUNDS, np.random.default_rng(0))
+    entries = np.tile(backgrounds, (len(levels[0]), len(levels[1]), 1, 1))
+    entries[..., pair[0]] = levels[0][:, None, None]
+    entries[..., pair[1]] = levels[1][:, None]
+    return surface.typical(entries.reshape(-1, len(region.shape))).reshape(entries.shape[:3]).mean(axis=2)

@@ -1,0 +1,202 @@
+"""The kernel model fitted to observations: estimates, intervals, and results that look like slips."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+from lowrank_envs.support import factors
+from lowrank_envs.support.checks import Bools, Floats, Ints
+
+from ..likelihood import BERNOULLI, POISSON, Likelihood, clip, variance_function
+from ..observations import Observations
+from .learn import MOST_CELLS, learn
+from .levels import Levels
+from .product import ProductKernel
+from .solve import Data, Solution, evidence_of_noise
+from .warp import Warp
+
+PAIRS_OF_DRAWS = 3
+"""Of the hyperparameters, while cells are few. Later their posterior is narrow, and its mode serves."""
+FEWEST_TO_CHECK = 20
+"""Fewer cells than this cannot show that another scale predicts better."""
+CLEARLY = 2.0
+"""The standard errors by which one set of held-out errors must beat another."""
+SIGNAL_EVIDENCE = 2.0
+"""The gain in evidence over pure noise that counts as a signal: by chance, about 1 in 20."""
+FEWEST_TO_SUSPECT = 40
+"""Among fewer cells, a surprise is more likely a discovery than a slip."""
+SUSPECT_DEVIATIONS = 6.0
+"""From what the other cells predict. Real tables stray by four or five now and then."""
+SUSPECT_GAP = 8.0
+"""The gap from the extreme value to the next, in logarithms, over what the ten after them lead to expect."""
+_TAIL = 10
+
+
+class Fit(NamedTuple):
+    """The cells that are used, their scale, the solution at the mode, and those that are averaged."""
+
+    cells: Ints
+    warp: Warp
+    mode: Solution
+    draws: list[Solution]
+
+    @property
+    def has_signal(self) -> bool:
+        return self.mode.evidence - evidence_of_noise(self.mode.data) > SIGNAL_EVIDENCE
+
+
+class KernelPosterior:
+    """The exact posterior of every entry's mean. Time grows as the cube of the cells seen.
+
+    Results are modelled as normal scores, unless they clearly predict better as they are.
+
+    Args:
+        seen: observations with at least two cells whose means differ.
+        levels: how alike the levels of each factor are.
+        likelihood: gives the bounds and, for results that are not warped, the variance function.
+        warped: whether normal scores may be used.
+
+    Attributes:
+        fit: the fit to all cells but the suspects.
+        suspects: the arms of single results that lie so far from the rest that they are left out.
+    """
+
+    def __init__(
+        self, seen: Observations, levels: Sequence[Levels], likelihood: Likelihood, warped: bool = True
+    ) -> None:
+        self._seen = seen
+        self._kernel = ProductKernel(levels)
+        self._likelihood = likelihood
+        self._warped = warped and likelihood.kind not in (BERNOULLI, POISSON)
+        self.fit = self._best_fit(np.arange(seen.size))
+        self.suspects = np.empty(0, np.int64)
+        suspect = self._look_suspect()
+        if suspect.any() and np.ptp(seen.means[~suspect]):
+            rest = self._best_fit(np.flatnonzero(~suspect))
+            if rest.has_signal:  # otherwise the surprise is all the signal that there is
+                self.fit = rest
+                self.suspects = seen.arms[suspect]
+
+    @property
+    def noise_std(self) -> float:
+        """The deviation of a middling result about its entry's mean."""
+        deviation = np.sqrt(self.fit.mode.scale * self.fit.mode.variances.noise)
+        return float(np.ptp(self.fit.warp.expected(np.array([-deviation, deviation]), 0.0))) / 2
+
+    def scores(self, entries: Ints, draws: Sequence[Solution] = ()) -> tuple[Floats, Floats]:
+        """The mean and variance of each entry's score, over these solutions or else over ``fit.draws``."""
+        draws = draws or self.fit.draws
+        means = np.empty((len(draws), len(entries)))
+        variances = np.empty_like(means)
+        for block in self._blocks(entries):
+            for place, draw in enumerate(draws):
+                moments = draw.moments(entries[block])
+                means[place, block] = moments.mean
+                variances[place, block] = draw.scale * moments.variance
+        return means.mean(axis=0), variances.mean(axis=0) + means.var(axis=0)
+
+    def typical(self, entries: Ints) -> Floats:
+        """A quick estimate of each entry, at the hyperparameters' mode and with no regard to its doubt."""
+        scores = np.empty(len(entries))
+        for block in self._blocks(entries):
+            scores[block] = self.fit.mode.means(entries[block])
+        return self._result(scores)
+
+    def summarise(self, entries: Ints, level: float = 0.95) -> Floats:
+        """Four lines: each entry's estimate, the two ends of its interval, and its standard error."""
+        mean, variance = self.scores(entries)
+        deviation = np.sqrt(variance)
+        reach = stdtrit(self.fit.mode.freedom, (1 + level) / 2) * deviation
+        estimate = self._result(mean, variance)
+        low = np.minimum(self._result(mean - reach), estimate)
+        high = np.maximum(self._result(mean + reach), estimate)
+        stderr = (self._result(mean + deviation) - self._result(mean - deviation)) / 2
+        return np.array([estimate, low, high, stderr])
+
+    def held_out(self, positions: Ints) -> Floats:
+        """What the rest predict for the cells at these positions of ``fit.cells``."""
+        return clip(self._likelihood, self.fit.warp.expected(*self.fit.mode.held_out(positions)))
+
+    def _blocks(self, entries: Ints) -> list[slice]:
+        """Runs of entries whose covariance with the cells is small enough to build."""
+        height = max(factors.BLOCK_ENTRIES // self._seen.size, min(self._seen.size, 1024))
+        return [slice(start, start + height) for start in range(0, len(entries), height)]
+
+    def _result(self, score: Floats, variance: Floats | float = 0.0) -> Floats:
+        """The mean result at a score. Noise has to be averaged over too, since the warp bends."""
+        noise = self.fit.mode.scale * self.fit.mode.variances.noise
+        return clip(self._likelihood, self.fit.warp.expected(score, variance + noise))
+
+    def _best_fit(self, cells: Ints) -> Fit:
+        values = self._seen.means[cells]
+        if not self._warped:
+            return self._with_draws(*self._fit(cells, Warp.linear(values), varying=True))
+        fit, draws = self._fit(cells, Warp.normal_scores(values))
+        if len(cells) >= FEWEST_TO_CHECK:
+            plain, plain_draws = self._fit(cells, Warp.linear(values))
+            errors = [each.warp.expected(*each.mode.left_out()) - values for each in (plain, fit)]
+            if clearly_smaller(*errors):
+                return self._with_draws(plain, plain_draws)
+        return self._with_draws(fit, draws)
+
+    def _fit(self, cells: Ints, warp: Warp, varying: bool = False) -> tuple[Fit, Floats]:
+        """The fit at the mode, and draws around it. If ``varying``, the noise follows the likelihood's V."""
+        seen = self._seen
+        ranges = seen.highs[cells] - seen.lows[cells]
+        slopes = (warp.score(seen.highs[cells]) - warp.score(seen.lows[cells])) / np.where(ranges, ranges, 1)
+        scatters = seen.scatters[cells] * slopes**2
+        values = warp.score(seen.means[cells])
+        data = Data(seen.levels.T[cells], values, seen.counts[cells], scatters.sum(), seen.repeats)
+        laplace = learn(self._kernel, data)
+        mode = Solution(self._kernel, laplace.mode, data)
+        if varying:
+            spreads = variance_function(self._likelihood, warp.expected(*mode.left_out()))
+            spreads /= spreads.mean()
+            data = data._replace(counts=data.counts / spreads, scatter=np.sum(scatters / spreads))
+            laplace = learn(self._kernel, data)
+            mode = Solution(self._kernel, laplace.mode, data)
+        return Fit(cells, warp, mode, [mode]), laplace.draws(PAIRS_OF_DRAWS)
+
+    def _with_draws(self, fit: Fit, draws: Floats) -> Fit:
+        if len(fit.cells) > MOST_CELLS / 2:
+            return fit
+        return fit._replace(draws=[Solution(self._kernel, hyper, fit.mode.data) for hyper in draws])
+
+    def _look_suspect(self) -> Bools:
+        """Single results that the others cannot account for.
+
+        The extreme results are judged by their gap alone: the best of a skewed table is always a surprise.
+        """
+        seen = self._seen
+        if seen.size < FEWEST_TO_SUSPECT or self._likelihood.kind == BERNOULLI:
+            return np.zeros(seen.size, bool)
+        mean, variance = self.fit.mode.left_out()
+        surprises = np.abs(self.fit.mode.data.values - mean) / np.sqrt(variance)
+        # One slip also makes its neighbours look odd, so only the largest surprises count.
+        suspect = surprises > max(SUSPECT_DEVIATIONS, 0.75 * surprises.max())
+        for values in (seen.means, -seen.means):
+            suspect[values.argmax()] = _stands_apart(values)
+        return suspect & (seen.counts == 1)
+
+
+def clearly_smaller(errors: Floats, others: Floats) -> bool:
+    """Whether errors are smaller in size than others made on the same cells, by more than chance."""
+    gains = np.abs(others) - np.abs(errors)
+    return bool(gains.mean() * np.sqrt(len(gains) - 1) > CLEARLY * gains.std())
+
+
+def _stands_apart(values: Floats) -> bool:
+    """Whether the largest value is further from the next than even a power-law tail would put it.
+
+    Under such a tail, the gap between the two largest logarithms is exponential, with the mean by which the
+    next few exceed the one after them (Hill's estimator).
+    """
+    ordered = np.sort(values)
+    origin = 0.0 if ordered[0] >= 0 else ordered[_TAIL]
+    tail = ordered[-_TAIL - 2 :] - origin
+    if tail[0] <= 0 or tail[0] == tail[-2]:
+        return False
+    logs = np.log(tail)
+    return bool(logs[-1] - logs[-2] > SUSPECT_GAP * np.mean(logs[1:-1] - logs[0]))

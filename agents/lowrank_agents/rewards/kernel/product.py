@@ -1,0 +1,102 @@
+"""The product kernel over the factors, and the prior on its hyperparameters."""
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from lowrank_envs.support.checks import Floats, Ints
+
+from .levels import Levels
+
+INTERACTION = 0.75
+"""The typical sum of the factors' variances v. Main effects then carry about three quarters of the signal."""
+FACTOR_SPREAD = 1.1
+"""The deviation of a factor's log v: in a screen, some factors matter ten times as much as others."""
+SHARED_SPREAD = 0.8
+"""The deviation of a shift of every log v, which makes the table more additive or less."""
+ROUGHNESS = 0.02
+"""The typical variance of noise and residual together, as a share of the signal's."""
+ROUGHNESS_SPREAD = 2.0
+"""The deviation of its logarithm, which lets the results be anything from exact to mostly noise."""
+SPLIT_SPREAD = 1.8
+"""The deviation of the log odds of residual against noise, for which the share is about uniform."""
+LEAST_VARIANCE = 1e-9
+"""Of the noise and of the residual, as a share of the signal's. It keeps the matrix positive definite."""
+
+
+class Variances(NamedTuple):
+    """σ² and τ², in the kernel's units."""
+
+    noise: float
+    residual: float
+
+
+class ProductKernel:
+    """k(x, x′) = Π_f (1 + v_f·C_f(x_f, x′_f)) − 1, up to a scale.
+
+    Multiplied out, that is a main effect for each factor, an interaction for each pair with variance v_f·v_g,
+    and so on. The vector of hyperparameters has, for each factor, log v and then those of its ``Levels``; the
+    last two are the log of σ² + τ² over the signal's variance, and log(τ²/σ²).
+
+    Args:
+        factors: the levels of each factor.
+
+    Attributes:
+        spans: where each factor's hyperparameters lie in the vector.
+        prior_mean: the mean of the vector's normal prior.
+        prior_precision: its precision matrix.
+    """
+
+    def __init__(self, factors: Sequence[Levels]) -> None:
+        self.factors = factors
+        typical = math.log(INTERACTION / max(sum(factor.size > 1 for factor in factors), 1))
+        means: list[float] = []
+        spreads: list[float] = []
+        self.spans = []
+        for factor in factors:
+            self.spans.append(slice(len(means), len(means) + 1 + len(factor.prior.means)))
+            means += [typical, *factor.prior.means]
+            spreads += [FACTOR_SPREAD, *factor.prior.spreads]
+        self.prior_mean = np.array([*means, math.log(ROUGHNESS), 0.0])
+        covariance = np.diag(np.square([*spreads, ROUGHNESS_SPREAD, SPLIT_SPREAD]))
+        starts = [span.start for span in self.spans]
+        covariance[np.ix_(starts, starts)] += SHARED_SPREAD**2
+        self.prior_precision = np.linalg.inv(covariance)
+
+    def table(self, hyper: Floats, factor: int, first: Ints, second: Ints) -> Floats:
+        """1 + v·C of one factor, between each of the ``first`` levels and each of the ``second``."""
+        own = hyper[self.spans[factor]]
+        return 1 + self._size(hyper, factor) * self.factors[factor].covariance(own[1:], first, second)
+
+    def between(self, hyper: Floats, first: Ints, second: Ints) -> Floats:
+        """k between two lists of entries, each (entries, factors). Give the longer list first."""
+        product = np.ones((len(first), len(second)))
+        for place, factor in enumerate(self.factors):
+            if factor.size < len(first):
+                table = self.table(hyper, place, np.arange(factor.size), second[:, place])
+                product *= table.take(first[:, place], axis=0)
+            else:
+                product *= self.table(hyper, place, first[:, place], second[:, place])
+        product -= 1
+        return product
+
+    def diagonal(self, hyper: Floats, entries: Ints) -> Floats:
+        """k(x, x) at each entry."""
+        product = np.ones(len(entries))
+        for place, factor in enumerate(self.factors):
+            own = hyper[self.spans[place]]
+            product *= 1 + self._size(hyper, place) * factor.variance(own[1:], entries[:, place])
+        return product - 1
+
+    def variances(self, hyper: Floats) -> Variances:
+        """The variances of noise and residual that the hyperparameters stand for."""
+        signal = math.prod(1 + self._size(hyper, place) for place in range(len(self.factors))) - 1 or 1.0
+        noise = math.exp(hyper[-2]) / (1 + math.exp(hyper[-1]))
+        residual = noise * math.exp(hyper[-1])
+        return Variances(signal * (noise + LEAST_VARIANCE), signal * (residual + LEAST_VARIANCE))
+
+    def _size(self, hyper: Floats, factor: int) -> float:
+        """v. A factor with one level has no effect."""
+        return math.exp(hyper[self.spans[factor].start]) if self.factors[factor].size > 1 else 0.0
