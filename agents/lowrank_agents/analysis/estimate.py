@@ -1,197 +1,211 @@
-"""``lowrank estimate``: fit a user's table, check the fit on held-out data, and write it by label."""
+"""``lowrank estimate`` on rewards: fit a user's table, check the fit on held-out data, and write it by label."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
-from scipy import sparse
+import pandas as pd
 
 from lowrank_envs.support import factors
-from lowrank_envs.support.checks import Bools, Floats, Ints
-from lowrank_envs.tables import Pairs, RewardLog, write_csv
+from lowrank_envs.support.checks import Bools, Floats
+from lowrank_envs.tables import FactorLog, Status, write_csv
+from lowrank_envs.tables.results import matrix_sides
 
-from ..reporting import figures
+from ..campaign.campaign import Campaign
+from ..campaign.space import SUMMARY
+from ..campaign.surface import LowRankSurface, Settings, Surface, low_rank_fit
+from ..reporting import outputs
 from ..reporting.terminal import Block, Table, number
-from ..rewards.estimators import estimate_rewards
-from ..spectral.svd import truncated_svd
-from ..transitions.estimators import estimate_transitions
-from . import plots
-from .entries import NO_SIGNAL, describe
+from ..rewards.estimate import RewardEstimate
+from .chains import MAX_WRITTEN_ENTRIES
+from .entries import NO_SIGNAL, FilePath, campaign_of, describe, name_suspects, opened, result_counts
 
 OUTPUTS = ("estimate.csv", "estimate_stderr.csv", "estimate.png")
-MAX_WRITTEN_ENTRIES = 4_000_000
-HELD_OUT = 0.2
-_FEWEST_SAMPLES = 20
-_SHOWN_ENTRIES, _SHOWN_VALUES, _DRAWN_SIDE = 5, 10, 400
+MAX_WRITTEN_LINES = 100_000
+"""Of combinations. Each costs exact inference the square of the results, so larger matrices get loadings."""
+_HELD_OUT = 0.2  # the usual share: the rest gives nearly the same fit
+_FEWEST_TO_CHECK = 20  # with fewer results, a held-out error says nothing
+_FEWEST_TO_DISMISS = 50  # with fewer, a signal may well be there and not show
+_SHOWN_ENTRIES = 5
+_DRAWN_ENTRIES = 10
 
 
-class _Data(NamedTuple):
-    """Where the samples lie, and the names of the three columns of a long table."""
+def report_rewards(
+    source: Any,
+    out: FilePath,
+    rank: int | None = None,
+    method: str = "refined",
+    seed: int = 0,
+    *,
+    features: Sequence[FilePath] = (),
+    **settings: Any,
+) -> list[Block]:
+    """Estimate the mean result of every combination in a file, and write the estimates and a picture.
 
-    rows: Ints
-    cols: Ints
-    row_labels: tuple[str, ...]
-    col_labels: tuple[str, ...]
-    names: tuple[str, str, str]
+    Args:
+        source: a log or a matrix: the file, or what the reader made of it.
+        out: the folder for the outputs. Only our own earlier ones are replaced.
+        rank: asserts a rank; by default, the model is chosen from the data.
+        method: ``"refined"``, or ``"spectral"`` for the paper's estimator of a matrix.
+        seed: chooses the results that are held out.
+        features: files of descriptors, each with a factor's levels in its first column.
+        **settings: other keywords of ``Campaign``, such as ``minimise``, ``noise`` and ``bounds``.
 
-    @property
-    def shape(self) -> tuple[int, int]:
-        return len(self.row_labels), len(self.col_labels)
-
-    def summed(self, weights: Floats, part: Any = slice(None)) -> sparse.csr_array:
-        return sparse.csr_array((weights[part], (self.rows[part], self.cols[part])), self.shape)
-
-    def held_out(self, seed: int) -> Bools:
-        return np.random.default_rng(seed).permutation(len(self.rows)) < HELD_OUT * len(self.rows)
-
-
-def report_rewards(log: RewardLog, out: Path, rank: int | None, method: str, seed: int) -> list[Block]:
-    factors.require_scannable(log.shape)
-    data = _Data(log.rows, log.cols, log.row_labels, log.col_labels, ("row", "col", "reward"))
-
-    def fit(part: Any) -> Any:
-        return estimate_rewards(log.rows[part], log.cols[part], log.rewards[part], log.shape, rank, method)
-
-    estimate = fit(slice(None))
-    blocks: list[Block] = [
-        f"Rank {estimate.rank}{' (chosen from the data)' * (rank is None)}. The noise has deviation "
-        f"{number(estimate.noise_std)}, and the residual about the low rank {number(estimate.residual_std)}."
-    ]
-    if len(log.rewards) >= _FEWEST_SAMPLES:
-        test = data.held_out(seed)
-        guesses = {"Low rank": fit(~test).predict(log.rows[test], log.cols[test])}
-        guesses |= _plain_means(data, log.rewards, test)
-        errors = {name: np.sqrt(np.mean((guess - log.rewards[test]) ** 2)) for name, guess in guesses.items()}
-        blocks += _held_out_table("RMSE", errors, test)
-        if estimate.has_signal and errors["Low rank"] >= errors["Overall mean"]:
-            blocks.append("The fit predicts no better than the overall mean: do not rely on its ranking.")
-    if estimate.has_signal:
-        blocks += ["The highest estimates:", *describe(log, estimate, _highest(estimate))]
+    Returns:
+        The report, as lines of text and tables.
+    """
+    log = _without_constants(opened(source))
+    folder = Path(out)
+    outputs.check(folder, OUTPUTS)
+    is_matrix = len(log.shape) == 2
+    if is_matrix:
+        factors.require_scannable((log.shape[0], log.shape[1]))
+    elif method == "spectral":
+        raise ValueError(f"the spectral method needs two factors, but there are {len(log.shape)}")
+    large = is_matrix and not features and MAX_WRITTEN_LINES < math.prod(log.shape) <= MAX_WRITTEN_ENTRIES
+    settings |= {"rank": rank, "method": method if large or method != "refined" else None}
+    campaign = campaign_of(log, features, **settings)
+    surface = campaign.surface
+    if surface is None:
+        raise ValueError("there are too few results to estimate from: it takes two")
+    low_rank = surface.estimate if isinstance(surface, LowRankSurface) else None
+    if low_rank is None and is_matrix:  # for its rank
+        low_rank = low_rank_fit(surface.seen, Settings(noise=campaign.noise, bounds=campaign.bounds))
+    blocks = [*_model(surface, low_rank, rank), *name_suspects(log, campaign)]
+    blocks += _held_out(log, surface, seed, features, settings)
+    best = campaign.best(_DRAWN_ENTRIES)
+    effects = campaign.effects()
+    ranked = surface.has_signal or surface.seen.total < _FEWEST_TO_DISMISS
+    if ranked:
+        doubt = "" if surface.has_signal else "With so few results, these differences could be chance. "
+        blocks.append(f"{doubt}The {'lowest' if campaign.minimise else 'highest'} estimates:")
+        blocks += [*describe(log, campaign, best[:_SHOWN_ENTRIES]), *_importance(effects)]
     else:
         blocks.append(f"{NO_SIGNAL} No entries are ranked.")
-    blocks += _write(out / OUTPUTS[0], data, estimate.predict)
-    _write(out / OUTPUTS[1], data, estimate.stderr)
-    counts = data.summed(np.ones(len(log.rewards)))
-    centred = data.summed(log.rewards - log.rewards.mean()).multiply(counts.power(-1))
-    left, right = estimate.mean_factors
-    title = "Estimated mean reward" if estimate.has_signal else "Almost no signal: differences are noise"
-    keys = -left @ right.mean(axis=0), -right @ left.mean(axis=0)
-    values = truncated_svd(centred, min(estimate.rank + _SHOWN_VALUES, *log.shape))[1]
-    _draw(out / OUTPUTS[2], data, estimate, values, keys, title)
-    return [*blocks, f"Wrote {', '.join(OUTPUTS)} in {out}"]
+    from .picture import Findings, draw  # loads Matplotlib
+
+    with outputs.writing(folder, OUTPUTS):
+        blocks += (
+            _write_matrices(folder, log, surface)
+            if is_matrix
+            else _write_lines(folder, log, campaign, surface)
+        )
+        draw(folder / OUTPUTS[2], Findings(log, campaign, surface, best, effects, low_rank, ranked))
+    written = OUTPUTS if is_matrix else OUTPUTS[::2]
+    return [*blocks, f"Wrote {', '.join(written)} in {folder}"]
 
 
-def _plain_means(data: _Data, rewards: Floats, test: Bools) -> dict[str, Floats]:
-    mean, at = rewards[~test].mean(), (data.rows[test], data.cols[test])
-    sums, counts = data.summed(rewards - mean, ~test), data.summed(np.ones(len(rewards)), ~test)
-    by_row, by_col = (sums.sum(axis=axis) / np.maximum(counts.sum(axis=axis), 1) for axis in (1, 0))
+def _without_constants(log: FactorLog) -> FactorLog:
+    """A log in which only two factors vary is a matrix."""
+    sides = matrix_sides(log)
+    if len(sides) != 2:
+        return log
+    names = tuple(log.names[side] for side in sides)
+    levels = tuple(log.levels[side] for side in sides)
+    return replace(log, names=names, levels=levels, entries=log.entries[:, sides])
+
+
+def _model(surface: Surface, low_rank: RewardEstimate | None, rank: int | None) -> list[Block]:
+    chosen = "" if low_rank is None else f"Rank {low_rank.rank}{' (chosen from the data)' * (rank is None)}. "
+    noise = f"The noise has deviation {number(surface.noise_std)}"
+    if not isinstance(surface, LowRankSurface):
+        return [f"{chosen}The estimates average over the loadings, which are too uncertain to fit. {noise}."]
+    fit = surface.estimate
+    blocks: list[Block] = [
+        f"{chosen}{noise}, and the residual about the low rank {number(fit.residual_std)}."
+    ]
+    if fit.likelihood.name != "gaussian":
+        blocks.append(f"The noise is taken to be {fit.likelihood.name}; --noise and --bounds override that.")
+    return blocks
+
+
+def _held_out(
+    log: FactorLog, surface: Surface, seed: int, features: Sequence[FilePath], settings: dict[str, Any]
+) -> list[Block]:
+    """The error of a fit to four fifths of the results on the other fifth, beside that of plain means."""
+    measured = np.flatnonzero(log.status == Status.RESULT)
+    if len(measured) < _FEWEST_TO_CHECK:
+        return []
+    test = np.zeros(len(log.status), bool)
+    test[np.random.default_rng(seed).permutation(measured)[: math.ceil(_HELD_OUT * len(measured))]] = True
+    train = ~test & (log.status == Status.RESULT)
+    rest = campaign_of(log, features, train, **settings).surface
+    assert rest is not None
+    guesses = {"Low rank": rest.estimates(log.entries[test])} | _plain_means(log, train, test)
+    errors = {
+        name: math.sqrt(np.average((guess - log.rewards[test]) ** 2, weights=log.weights[test]))
+        for name, guess in guesses.items()
+    }
+    blocks: list[Block] = [
+        f"Fit on {test.sum():,} samples that were held out; lower is better:",
+        Table(["Method", "RMSE"], [[name, f"{error:.4g}"] for name, error in errors.items()]),
+    ]
+    if surface.has_signal and errors["Low rank"] >= errors["Overall mean"]:
+        blocks.append("The fit predicts no better than the overall mean: do not rely on its ranking.")
+    return blocks
+
+
+def _plain_means(log: FactorLog, train: Bools, test: Bools) -> dict[str, Floats]:
+    weights = np.where(train, log.weights, 0.0)
+    mean = np.average(log.rewards[train], weights=weights[train])
+    gaps = np.where(train, log.rewards - mean, 0.0)
+
+    def effect(groups: Any) -> Floats:
+        return (np.bincount(groups, weights * gaps) / np.maximum(np.bincount(groups, weights), 1))[
+            groups[test]
+        ]
+
+    cells = np.unique(np.ravel_multi_index(tuple(log.entries.T), log.shape), return_inverse=True)[1]
+    margins = "Row and column means" if len(log.shape) == 2 else "Means of the levels"
     return {
-        "Cell means (overall mean where unseen)": mean + sums[at] / np.maximum(counts[at], 1),
-        "Row and column means": mean + by_row[at[0]] + by_col[at[1]],
+        "Cell means (overall mean where unseen)": mean + effect(cells),
+        margins: mean + sum(map(effect, log.entries.T)),
         "Overall mean": np.full(test.sum(), mean),
     }
 
 
-def _highest(estimate: Any) -> Ints:
-    arms = np.concatenate(
-        [start + factors.largest(block, _SHOWN_ENTRIES) for start, block in estimate.blocks()]
-    )
-    return arms[np.argsort(-estimate.predict(*np.divmod(arms, estimate.shape[1])))[:_SHOWN_ENTRIES]]
+def _importance(effects: pd.DataFrame) -> list[Block]:
+    alone = effects[effects["other"].isna()]
+    lines = [[name, f"{share:.0%}"] for name, _, share in alone.itertuples(False, None)]
+    for name, other, share in effects[effects["other"].notna()][:1].itertuples(False, None):
+        lines.append([f"{name} with {other} (the strongest interaction)", f"{share:.0%}"])
+    return ["How much each factor matters:", Table(["Factor", "Share of the variance"], lines)]
 
 
-def report_transitions(pairs: Pairs, out: Path, rank: int | None, method: str, seed: int) -> list[Block]:
-    factors.require_scannable((len(pairs.labels),) * 2)
-    data = _Data(pairs.states, pairs.next_states, pairs.labels, pairs.labels, ("from", "to", "probability"))
-
-    def fit(part: Any) -> Any:
-        return estimate_transitions(
-            data.rows[part], data.cols[part], n_states=len(pairs.labels), rank=rank, method=method
-        )
-
-    estimate = fit(slice(None))
-    blocks: list[Block] = [f"Rank {estimate.rank}{' (chosen from the data)' * (rank is None)}."]
-    if unleft := np.count_nonzero(estimate.visits == 0):
-        blocks.append(f"{unleft:,} state(s) are never left in the data, so their rows are a guess.")
-    if len(data.rows) >= _FEWEST_SAMPLES:
-        test = data.held_out(seed)
-        chances = {"Low rank": fit(~test).predict(data.rows[test], data.cols[test])} | _plain_counts(
-            data, test
-        )
-        blocks += _held_out_table(
-            "Log loss (nats)", {name: _log_loss(p) for name, p in chances.items()}, test
-        )
-        blocks.append(f"Plain counts give no chance to {np.mean(chances['Plain counts'] == 0):.1%} of them.")
-        gains = np.log(np.maximum(chances["Low rank"], 1e-300) / chances["Ignoring the current state"])
-        if method == "refined" and gains.mean() <= 2 * gains.std() / len(gains) ** 0.5:
-            blocks.append(
-                "The data have almost no signal: the current state does not help to predict the next."
+def _write_matrices(folder: Path, log: FactorLog, surface: Surface) -> list[Block]:
+    """The estimates and their standard errors: whole, or a line for each entry seen if that is too large."""
+    m, n = log.shape
+    whole = m * n <= MAX_WRITTEN_ENTRIES
+    entries = np.indices((m, n)).reshape(2, -1).T if whole else surface.seen.levels.T
+    for name, values in zip(OUTPUTS, (surface.estimates(entries), surface.stderr(entries)), strict=False):
+        if whole:
+            rows = (
+                [label, *row.tolist()] for label, row in zip(log.levels[0], values.reshape(m, n), strict=True)
             )
-    blocks += _write(out / OUTPUTS[0], data, estimate.predict)
-    key = _angles(estimate.left)
-    values = estimate.spectrum(estimate.rank + _SHOWN_VALUES)
-    _draw(out / OUTPUTS[2], data, estimate, values, (key, key), "Estimated transition probability")
-    return [*blocks, f"Wrote {OUTPUTS[0]}, {OUTPUTS[2]} in {out}"]
+            write_csv(folder / name, ["", *log.levels[1]], rows)
+        else:
+            labels = [
+                np.array(levels, object)[codes] for levels, codes in zip(log.levels, entries.T, strict=True)
+            ]
+            write_csv(folder / name, ["row", "col", "reward"], zip(*labels, values.tolist(), strict=True))
+    note = f"The matrix has over {MAX_WRITTEN_ENTRIES:,} entries, so only those seen are written, one a line."
+    return [] if whole else [note]
 
 
-def _plain_counts(data: _Data, test: Bools) -> dict[str, Floats]:
-    counts, rows, cols = data.summed(np.ones(len(test)), ~test), data.rows[test], data.cols[test]
-    seen, leaving, arriving = counts[rows, cols], counts.sum(axis=1)[rows], counts.sum(axis=0) + 0.5
-    marginal = arriving[cols] / arriving.sum()
-    smoothed = ((seen + weight * marginal) / (leaving + weight) for weight in np.geomspace(0.01, 1e6, 49))
-    return {
-        "Plain counts": seen / np.maximum(leaving, 1),
-        "Counts, at their best smoothing": min(smoothed, key=_log_loss),
-        "Ignoring the current state": marginal,
-    }
-
-
-def _log_loss(chances: Floats) -> float:
-    return float(-np.log(chances).mean()) if chances.all() else np.inf
-
-
-def _held_out_table(measure: str, losses: dict[str, float], test: Bools) -> list[Block]:
-    return [
-        f"Fit on {test.sum():,} samples that were held out; lower is better:",
-        Table(["Method", measure], [[name, f"{loss + 0.0:.4g}"] for name, loss in losses.items()]),
-    ]
-
-
-def _write(path: Path, data: _Data, values: Callable[[Ints, Ints], Floats]) -> list[Block]:
-    """The whole matrix, or a line for each entry seen if that is too large."""
-    m, n = data.shape
-    if m * n <= MAX_WRITTEN_ENTRIES:
-        lines = (
-            [label, *values(np.full(n, row), np.arange(n)).tolist()]
-            for row, label in enumerate(data.row_labels)
-        )
-        write_csv(path, ["", *data.col_labels], lines)
-        return []
-    rows, cols = np.divmod(np.unique(data.rows * n + data.cols), n)
-    seen = zip(rows.tolist(), cols.tolist(), values(rows, cols).tolist(), strict=True)
-    write_csv(path, data.names, ([data.row_labels[r], data.col_labels[c], value] for r, c, value in seen))
-    return [
-        f"The matrix has over {MAX_WRITTEN_ENTRIES:,} entries, so only those seen are written, one a line."
-    ]
-
-
-def _angles(features: Floats) -> Floats:
-    """A key that puts states with like futures side by side: the direction of their leading features."""
-    first, second, third = np.pad(features[:, :3], ((0, 0), (0, 2)))[:, :3].T
-    return np.arctan2(third, second) if third.any() else np.arctan2(second, np.abs(first))
-
-
-def _draw(
-    path: Path, data: _Data, estimate: Any, values: Floats, keys: tuple[Floats, Floats], title: str
-) -> None:
-    """The data's spectrum, and the estimate sorted by ``keys`` and thinned out if it is large."""
-    rows, cols = (
-        np.argsort(key, kind="stable")[np.linspace(0, len(key) - 1, min(len(key), _DRAWN_SIDE)).astype(int)]
-        for key in keys
-    )
-    image = estimate.predict(rows.repeat(len(cols)), np.tile(cols, len(rows))).reshape(len(rows), -1)
-    with figures.figure(path, 1, 2, (6, 5.5), width_ratios=(2, 3)) as ((spectrum, heat),):
-        plots.draw_spectrum(spectrum, values, estimate.rank)
-        labels = [data.row_labels[row] for row in rows], [data.col_labels[col] for col in cols]
-        plots.draw_matrix(heat, image, *labels, logarithmic=data.names[2] == "probability")
-        heat.set(title=title, ylabel=f"{data.names[0]}, sorted", xlabel=f"{data.names[1]}, sorted")
+def _write_lines(folder: Path, log: FactorLog, campaign: Campaign, surface: Surface) -> list[Block]:
+    """A line for each combination, the best first; or for those seen and the best, if there are too many."""
+    whole = math.prod(log.shape) <= MAX_WRITTEN_LINES
+    if whole:
+        entries = np.indices(log.shape).reshape(len(log.shape), -1).T
+    else:
+        best = campaign.space.entries(campaign.best(_DRAWN_ENTRIES**2))
+        entries = np.unique(np.concatenate([surface.seen.levels.T, best]), axis=0)
+    table = campaign.predict(campaign.space.frame(entries))
+    table.insert(len(log.names), "results", result_counts(log, entries).astype(int), allow_duplicates=True)
+    table = table.sort_values(SUMMARY[0], ascending=campaign.minimise, kind="stable")
+    write_csv(folder / OUTPUTS[0], list(table.columns), table.itertuples(False, None))
+    note = f"There are over {MAX_WRITTEN_LINES:,} combinations, so only those seen and the best are written."
+    return [] if whole else [note]

@@ -12,6 +12,7 @@ from lowrank_envs.support.checks import Floats, Ints
 from lowrank_envs.support.seeding import Purpose, stream
 
 from .. import storage
+from ..rewards.estimators import METHODS
 from ..rewards.kinds import checked_settings, from_values
 from ..rewards.observations import Observations
 from . import design, effects
@@ -39,6 +40,7 @@ class Campaign:
         rank: asserts that the table has at most this rank; left out, the model is chosen from the data.
         noise: the kind of noise, as for ``estimate_rewards``; left out, it is learned.
         bounds: (low, high), within which every mean lies; left out, they are learned.
+        method: asserts a method of ``estimate_rewards``; left out, few results are solved exactly instead.
 
     Attributes:
         space: the factors and their levels.
@@ -58,6 +60,7 @@ class Campaign:
         rank: int | None = None,
         noise: str | None = None,
         bounds: tuple[float, float] | None = None,
+        method: str | None = None,
     ) -> None:
         space = Space.of(factors)
         self.space = space if features is None else space.described(features)
@@ -65,6 +68,7 @@ class Campaign:
         self.repeats = _flag(repeats, "repeats")
         self.rank = None if rank is None else grids.checked_rank(rank, space.shape)
         self.noise, self.bounds = checked_settings(noise, bounds)
+        self.method = None if method is None else checks.one_of(method, "method", METHODS)
         self._rng = stream(seed, Purpose.AGENT)
         self._books = Books(len(space.names))
         self._surface: Surface | None = None
@@ -231,7 +235,8 @@ class Campaign:
             arms = np.ravel_multi_index(tuple(books.entries[measured].T), self.space.shape)
             results = Results(self.space.shape, arms, books.results[measured], books.weights[measured])
             levels = [factor.similarity() for factor in self.space.factors]
-            self._surface = fit_surface(results, levels, Settings(self.rank, self.noise, self.bounds))
+            settings = Settings(self.rank, self.noise, self.bounds, self.method)
+            self._surface = fit_surface(results, levels, settings)
         return self._surface
 
     def save(self, path: storage.FilePath) -> None:
@@ -275,7 +280,7 @@ class Campaign:
     def _summary(self, entries: Ints, level: float = 0.95) -> Floats:
         if self.surface is None or not len(entries):
             return np.full((len(SUMMARY), len(entries)), np.nan)
-        return self.surface.summarise(entries, level)[: len(SUMMARY)]
+        return self.surface.summarise(entries, level)
 
     def _frame(self, entries: Ints, summary: Floats) -> pd.DataFrame:
         return self.space.frame(entries, **dict(zip(SUMMARY, summary, strict=True)))

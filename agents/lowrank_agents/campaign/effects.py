@@ -11,8 +11,8 @@ from .surface import Surface
 
 SAMPLE = 1 << 15
 """Combinations whose estimates are analysed. With more to choose from, a share errs by about 0.01."""
-BACKGROUNDS = 32
-"""Settings of the other factors over which a pair's table is averaged."""
+BACKGROUNDS = 64
+"""Settings of the other factors over which an estimate is averaged."""
 _SWEEPS = 3  # of the main effects, which are orthogonal on a full grid and nearly so on a sample
 
 Term = tuple[int, ...]
@@ -53,12 +53,13 @@ def _group_means(groups: Ints, values: Floats) -> Floats:
     return np.bincount(groups, values)[groups] / np.bincount(groups)[groups]
 
 
-def pair_table(surface: Surface, region: Region, pair: Term, levels: tuple[Ints, Ints]) -> Floats:
-    """The estimates at some levels of two factors, averaged over the other factors."""
-    others = [np.arange(1) if factor in pair else choice for factor, choice in enumerate(region.choices)]
-    nothing = np.empty((0, len(region.shape)), np.int64)
-    backgrounds = Region(region.shape, others, None, nothing).sample(BACKGROUNDS, np.random.default_rng(0))
-    entries = np.tile(backgrounds, (len(levels[0]), len(levels[1]), 1, 1))
-    entries[..., pair[0]] = levels[0][:, None, None]
-    entries[..., pair[1]] = levels[1][:, None]
-    return surface.typical(entries.reshape(-1, len(region.shape))).reshape(entries.shape[:3]).mean(axis=2)
+def averaged(surface: Surface, levels: dict[int, Ints]) -> Floats:
+    """The estimates at some levels of some factors, averaged over the others: an axis for each one given."""
+    shape = surface.seen.shape
+    others = [np.arange(1 if factor in levels else size) for factor, size in enumerate(shape)]
+    region = Region(shape, others, None, np.empty((0, len(shape)), np.int64))
+    backgrounds = region.sample(BACKGROUNDS, np.random.default_rng(0))
+    entries = np.tile(backgrounds, (*map(len, levels.values()), 1, 1))
+    for factor, grid in zip(levels, np.ix_(*levels.values()), strict=True):
+        entries[..., factor] = grid[..., None]
+    return surface.typical(entries.reshape(-1, len(shape))).reshape(entries.shape[:-1]).mean(axis=-1)

@@ -44,8 +44,8 @@ class Space:
             return cls([Factor(name, levels) for name, levels in given.items()])
         if not isinstance(given, pd.DataFrame):
             raise ValueError(
-                "a campaign needs a dict from each factor's name to its levels, or a data frame of the allowed "
-                f"combinations, but got a {type(given).__name__}"
+                "a campaign needs a dict from each factor's name to its levels, or a data frame of the "
+                f"allowed combinations, but got a {type(given).__name__}"
             )
         space = cls([Factor(name, column.unique()) for name, column in given.items()])
         return cls(space.factors, np.unique(space.entries(given), axis=0))
@@ -105,7 +105,7 @@ class Space:
         return pd.DataFrame(labels | columns)
 
     def region(self, where: Mapping[Any, Any] | None, closed: Ints) -> Region:
-        """The allowed combinations that are not closed. ``where`` gives a level, or a list, for some factors."""
+        """The allowed combinations that are not closed. ``where`` gives some factors a level or a list."""
         where = {} if where is None else where
         if not isinstance(where, Mapping):
             raise ValueError(f"where must be a dict from factors to levels, but got {where!r}")

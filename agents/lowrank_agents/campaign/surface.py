@@ -21,7 +21,7 @@ from .region import Region
 FEWEST_TO_GUIDE = 5
 """With fewer combinations measured, covering the levels finds the best sooner than following the model."""
 MANY_RESULTS = 200
-"""By now a signal would show, and so would the kind of noise. Before, even one rare hit is worth following."""
+"""By now a signal would show, and so would the kind of noise. Before, one rare hit is worth following."""
 RESULTS_A_LEVEL = 2
 """With fewer, loadings cannot be estimated, so the low-rank fit is not tried."""
 MOST_EXACT = 4000
@@ -45,7 +45,7 @@ class Settings(NamedTuple):
     rank: int | None = None
     noise: str | None = None
     bounds: tuple[float, float] | None = None
-    method: str = "refined"
+    method: str | None = None
 
 
 class Request(NamedTuple):
@@ -81,13 +81,26 @@ class Surface(ABC):
     suspects: Ints
     noise_std: float
 
-    @abstractmethod
-    def summarise(self, entries: Ints, level: float = 0.95) -> Floats:
-        """Four lines: each entry's estimate, the two ends of its interval, and its standard error."""
+    @property
+    def too_early(self) -> bool:
+        """Whether it is for want of results that the model does not guide."""
+        return self.seen.size < FEWEST_TO_GUIDE and self.seen.total < MANY_RESULTS
 
     @abstractmethod
+    def summarise(self, entries: Ints, level: float = 0.95) -> Floats:
+        """Three lines: each entry's estimate, and the two ends of its interval."""
+
+    @abstractmethod
+    def estimates(self, entries: Ints) -> Floats:
+        """The first of those lines."""
+
+    @abstractmethod
+    def stderr(self, entries: Ints) -> Floats:
+        """The standard error of each estimate."""
+
     def typical(self, entries: Ints) -> Floats:
-        """The estimates alone, or a quick stand-in for them."""
+        """A quick stand-in for ``estimates``, for searching and averaging."""
+        return self.estimates(entries)
 
     @abstractmethod
     def pick(self, request: Request, rng: np.random.Generator) -> Ints:
@@ -100,9 +113,9 @@ class Surface(ABC):
         """The entries with the best estimates, the best first."""
         rng = np.random.default_rng(0)
         near = region.highest(
-            lambda at: sign * self.typical(at), count + _STARTS**2, self._leaders(sign), rng
+            lambda at: sign * self.typical(at), count + CANDIDATES, self._leaders(sign), rng
         )
-        return near[np.argsort(-sign * self.summarise(near)[0], kind="stable")[:count]]
+        return near[np.argsort(-sign * self.estimates(near), kind="stable")[:count]]
 
     def _leaders(self, sign: int) -> Ints:
         return self.seen.levels.T[np.argsort(-sign * self.seen.means, kind="stable")[:_STARTS]]
@@ -131,6 +144,12 @@ class KernelSurface(Surface):
 
     def summarise(self, entries: Ints, level: float = 0.95) -> Floats:
         return self.posterior.summarise(entries, level)
+
+    def estimates(self, entries: Ints) -> Floats:
+        return self.summarise(entries)[0]
+
+    def stderr(self, entries: Ints) -> Floats:
+        return self.posterior.stderr(entries)
 
     def typical(self, entries: Ints) -> Floats:
         return self.posterior.typical(entries)
@@ -170,20 +189,21 @@ class LowRankSurface(Surface):
 
     def summarise(self, entries: Ints, level: float = 0.95) -> Floats:
         low, high = self.estimate.interval(*entries.T, level=level)
-        return np.array([self.typical(entries), low, high, self.estimate.stderr(*entries.T)])
+        return np.array([self.estimates(entries), low, high])
 
-    def typical(self, entries: Ints) -> Floats:
+    def estimates(self, entries: Ints) -> Floats:
         return self.estimate.predict(*entries.T)
+
+    def stderr(self, entries: Ints) -> Floats:
+        return self.estimate.stderr(*entries.T)
 
     def pick(self, request: Request, rng: np.random.Generator) -> Ints:
         candidates = self._candidates(request, rng)
         mean = request.sign * self.typical(candidates)
-        return candidates[
-            picks.by_sampling(candidates, mean, self.estimate.stderr(*candidates.T), request.count, rng)
-        ]
+        return candidates[picks.by_sampling(candidates, mean, self.stderr(candidates), request.count, rng)]
 
     def _promise(self, entries: Ints, sign: int) -> Floats:
-        return sign * self.typical(entries) + PROMISE * self.estimate.stderr(*entries.T)
+        return sign * self.typical(entries) + PROMISE * self.stderr(entries)
 
 
 class Results(NamedTuple):
@@ -207,13 +227,13 @@ def fit_surface(results: Results, levels: Sequence[Levels], settings: Settings) 
     """
     seen = results.observations()
     likelihood = kinds.from_repeats(seen, settings.noise, settings.bounds)
-    related = any(factor.related for factor in levels)
+    informed = any(factor.informed for factor in levels)
     varying = sum(size > 1 for size in seen.shape)
-    most = MOST_EXACT_IN_MATRIX if varying == 2 and not related else MOST_EXACT
+    most = MOST_EXACT_IN_MATRIX if varying == 2 and not informed else MOST_EXACT
     estimable = varying > 1 and seen.total >= RESULTS_A_LEVEL * sum(seen.shape)
     counted = likelihood.kind in (BERNOULLI, POISSON) and seen.total >= MANY_RESULTS and estimable
-    asserted = settings.rank is not None or settings.method != "refined"
-    if asserted or seen.size > most or not np.ptp(seen.means) or (counted and not related):
+    asserted = settings.rank is not None or settings.method is not None
+    if asserted or seen.size > most or not np.ptp(seen.means) or (counted and not informed):
         return LowRankSurface(seen, low_rank_fit(seen, settings))
     posterior = KernelPosterior(seen, levels, likelihood, warped=settings.noise != "gaussian")
     if estimable and _low_rank_predicts_better(results, seen, posterior, settings):
@@ -224,7 +244,7 @@ def fit_surface(results: Results, levels: Sequence[Levels], settings: Settings) 
 def low_rank_fit(seen: Observations, settings: Settings) -> RewardEstimate:
     """``estimate_rewards`` on observations."""
     return estimators.estimate_observations(
-        seen, settings.rank, settings.method, noise=settings.noise, bounds=settings.bounds
+        seen, settings.rank, settings.method or "refined", noise=settings.noise, bounds=settings.bounds
     )
 
 

@@ -42,6 +42,10 @@ class Levels:
         size: the number of levels.
         numbers: the value of each level, if they are numbers.
         descriptors: (size, descriptors), with NaN where one is not known.
+
+    Attributes:
+        informed: whether there are descriptors, or numbers that look like settings and not like ids.
+        prior: on the hyperparameters.
     """
 
     def __init__(self, size: int, numbers: Floats | None = None, descriptors: Floats | None = None) -> None:
@@ -52,6 +56,7 @@ class Levels:
             columns = np.column_stack([columns, numbers.argsort().argsort()])
             if descriptors is None and not _may_be_ids(numbers):
                 odds = ORDER_ODDS
+        self.informed = descriptors is not None or odds == ORDER_ODDS
         self._described = ~np.isnan(columns).all(axis=1)
         self._points = _standardised(columns)
         width = self._points.shape[1]
@@ -61,14 +66,14 @@ class Levels:
         self.prior = Prior(np.array(means if width else []), np.array(spreads if width else []))
 
     @property
-    def related(self) -> bool:
+    def _related(self) -> bool:
         """Whether one level says anything of another."""
         return self._points.shape[1] > 0
 
     def covariance(self, hyper: Floats, first: Ints, second: Ints) -> Floats:
         """C between each of the ``first`` levels and each of the ``second``."""
         same = 1.0 * (first[:, None] == second)
-        if not self.related:
+        if not self._related:
             return same
         own, trend, curve = _shares(hyper)
         left = self._weighted(hyper, first)
@@ -81,7 +86,7 @@ class Levels:
 
     def variance(self, hyper: Floats, levels: Ints) -> Floats:
         """The diagonal of C at those levels."""
-        if not self.related:
+        if not self._related:
             return np.ones(len(levels))
         own, trend, curve = _shares(hyper)
         variance = own + curve + trend * (self._weighted(hyper, levels) ** 2).sum(axis=1)

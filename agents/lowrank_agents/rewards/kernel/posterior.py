@@ -105,15 +105,18 @@ class KernelPosterior:
         return self._result(scores)
 
     def summarise(self, entries: Ints, level: float = 0.95) -> Floats:
-        """Four lines: each entry's estimate, the two ends of its interval, and its standard error."""
+        """Three lines: each entry's posterior mean, and the two ends of its interval."""
         mean, variance = self.scores(entries)
-        deviation = np.sqrt(variance)
-        reach = stdtrit(self.fit.mode.freedom, (1 + level) / 2) * deviation
+        reach = stdtrit(self.fit.mode.freedom, (1 + level) / 2) * np.sqrt(variance)
         estimate = self._result(mean, variance)
         low = np.minimum(self._result(mean - reach), estimate)
         high = np.maximum(self._result(mean + reach), estimate)
-        stderr = (self._result(mean + deviation) - self._result(mean - deviation)) / 2
-        return np.array([estimate, low, high, stderr])
+        return np.array([estimate, low, high])
+
+    def stderr(self, entries: Ints) -> Floats:
+        """Half the range of the results that lie within one deviation of each entry's score."""
+        mean, variance = self.scores(entries)
+        return (self._result(mean + np.sqrt(variance)) - self._result(mean - np.sqrt(variance))) / 2
 
     def held_out(self, positions: Ints) -> Floats:
         """What the rest predict for the cells at these positions of ``fit.cells``."""

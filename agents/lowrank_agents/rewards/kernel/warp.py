@@ -9,7 +9,7 @@ from scipy.special import ndtri
 from lowrank_envs.support.checks import Floats
 
 KNOT_SPACING = 0.4
-"""In normal scores. Wider than the gaps between single results, so that those gaps are not taken for shape."""
+"""In normal scores. Wider than the gaps between single results, so that those are not taken for shape."""
 TAIL_REACH = 1.5
 """Past the extreme results the link goes on at its mean slope over this many normal scores."""
 _FAR = 100.0
