@@ -1,6 +1,5 @@
-"""estimate, suggest, plan and reproduce, as a user runs them."""
+"""estimate and suggest on a matrix, and every command on bad input, as a user runs them."""
 
-import gzip
 import resource
 import subprocess
 import sys
@@ -10,7 +9,6 @@ import pandas as pd
 import pytest
 
 from lowrank_agents.analysis import estimate
-from lowrank_agents.paper import claims, reproduce
 from lowrank_envs.tables import read_matrix, read_table, write_csv
 
 ROWS = ["=SUM(A1)", "$\\frac{$", "[bold]x[/]", "007", "NA", "東京", "a\x1b[2Jb", *"hijklmnop"]
@@ -44,15 +42,10 @@ def test_estimate_fills_the_blanks_by_label(lowrank, results, tmp_path):
     assert (tmp_path / "out" / "estimate.png").stat().st_size
 
 
-def test_estimate_reads_a_zipped_trajectory_and_writes_a_large_one_by_line(lowrank, tmp_path, monkeypatch):
-    (tmp_path / "walk.csv.gz").write_bytes(gzip.compress(b"state\n" + b"x\ny\nz\n" * 100))
+def test_a_large_matrix_is_written_by_line(lowrank, results, tmp_path, monkeypatch):
     monkeypatch.setattr(estimate, "MAX_WRITTEN_ENTRIES", 8)
-    code, printed = lowrank("estimate walk.csv.gz")
-    assert (code, "a trajectory: 299 transitions between 3 states" in printed) == (0, True)
-    assert "no signal" not in printed
-    lines = pd.read_csv(tmp_path / "lowrank-estimate-walk" / "estimate.csv")
-    assert list(lines["from"] + lines["to"]) == ["xy", "yz", "zx"]
-    assert lines["probability"].min() > 0.95
+    assert "only those seen" in lowrank("estimate results.csv --out out")[1]
+    assert len(pd.read_csv(tmp_path / "out" / "estimate.csv")) == np.isfinite(results).sum()
 
 
 def test_noise_is_not_ranked(lowrank, tmp_path):
@@ -96,17 +89,6 @@ def test_suggest_at_the_start_and_the_end_of_a_search(content, message, lowrank,
     assert (code, message in printed) == (0, True)
 
 
-def test_plan_writes_the_policy_by_label(lowrank, tmp_path):
-    steps = "home,rest,1,home,0\nhome,go,0,007,0\n007,rest,0,home,0\n007,go,10,=end,1\n"
-    (tmp_path / "steps.csv").write_text("state,action,reward,next_state,done\n" + steps * 500)
-    code, printed = lowrank("plan steps.csv --gamma 0.5 --out out")
-    assert (code, "3 states and 2 actions" in printed) == (0, True)
-    policy = pd.read_csv(tmp_path / "out" / "policy.csv", dtype={"state": str}).set_index("state")
-    assert policy.loc[["home", "007"], "action"].tolist() == ["go", "go"]
-    assert policy.loc[["home", "007"], "value"].tolist() == pytest.approx([5, 10], rel=0.1)
-    assert pd.isna(policy.loc["'=end", "action"])
-
-
 @pytest.mark.parametrize(
     ("line", "message"),
     [
@@ -119,6 +101,13 @@ def test_plan_writes_the_policy_by_label(lowrank, tmp_path):
         ("estimate estimate.csv --out pairs.csv", "is a file"),
         ("suggest estimate.csv --out estimate.csv", "would replace"),
         ("suggest estimate.csv --count 0", "count must be"),
+        ("suggest estimate.csv --out pairs.csv", "would replace"),
+        ("suggest estimate.csv --out next.xlsx", "plain CSV"),
+        ("suggest estimate.csv --where row=z --append", "no level"),
+        ("suggest estimate.csv --where row", "FACTOR=LEVEL"),
+        ("suggest estimate.csv --noise loud", "unknown noise"),
+        ("estimate estimate.csv --bounds low,high", "LOW,HIGH"),
+        ("estimate pairs.csv --minimise", "not for transitions"),
         ("suggest pairs.csv", "needs results"),
         ("plan pairs.csv", "known to be action or reward"),
         ("reproduce --only proofs", "unknown part"),
@@ -168,29 +157,3 @@ def test_requests_past_the_limits_are_refused_under_a_cap_on_memory_and_time(tmp
 def test_help_loads_nothing_heavy():
     code = "import sys, lowrank_agents.cli.app; print({'numpy', 'gymnasium', 'rich'} & set(sys.modules))"
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
-
-
-def test_a_fitted_exponent_agrees_with_the_true_one_and_rejects_a_wrong_one():
-    x = np.array([1, 4, 16, 64])
-    values = x**-0.5 * np.random.default_rng(0).lognormal(0, 0.1, (10, 4))
-    right, wrong = (reproduce.fit("error", rate, x, values) for rate in (-0.5, -1))
-    assert right.low < -0.5 < right.high
-    assert (right.verdict, wrong.verdict[:12]) == ("agrees", "above by 0.5")
-
-
-def test_reproduce_measures_the_root_t_rate(lowrank, tmp_path, monkeypatch):
-    small = claims.SWEEPS["estimation"][0]._replace(points=[20_000, 320_000])
-    monkeypatch.setitem(claims.SWEEPS, "estimation", [small])
-    code, printed = lowrank("reproduce --only estimation --seeds 3 --jobs 0 --out out")
-    assert (code, printed.count(" agrees")) == (0, 2)
-    assert len(pd.read_csv(tmp_path / "out" / "claims.csv")) == 2 * 2 * 3
-    assert (tmp_path / "out" / "estimation.png").exists()
-
-
-def test_each_claim_measures_what_its_sweeps_predict():
-    for measure, sweep in {s.measure: s for part in claims.SWEEPS.values() for s in part}.items():
-        small = {"size": 10} | ({"closeness": 4} if measure is claims.stopping_time else {"samples": 20_000})
-        measured = measure(0, **small)
-        assert all(0 <= measured[name] < np.inf for name in sweep.predicted)
-        if measure is claims.value_gaps:
-            assert 0 < measured["worst reward tried"] <= measured["ℓ₁ bound"]

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from lowrank_envs.support.checks import Bools, Floats, Ints
-from lowrank_envs.tables import Features, FactorLog, Status, as_log, cells, read_features, read_log
+from lowrank_envs.tables import FactorLog, Features, Status, as_log, cells, read_features, read_log
 
 from ..campaign.campaign import Campaign
 from ..reporting.terminal import Block, Table

@@ -1,4 +1,4 @@
-"""``lowrank estimate`` on rewards: fit a user's table, check the fit on held-out data, and write it by label."""
+"""``lowrank estimate`` on rewards: fit a table, check the fit on held-out data, and write it by label."""
 
 import math
 from collections.abc import Sequence

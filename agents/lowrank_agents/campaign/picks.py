@@ -10,12 +10,12 @@ from lowrank_envs.support.checks import Floats, Ints
 
 from ..rewards.kernel.solve import Solution
 
-MARGIN = 0.35
+MARGIN = 1.0
 """The mean of the random margin by which a pick should beat the best so far, in typical deviations.
 
 A gain too small to matter is then not worth a run.
 """
-REACH = 2.0
+REACH = 4.0
 """The bar is lowered until some candidate is within this many deviations of it.
 
 Once the best is found, the batch then holds the next best and not merely the least known.

@@ -10,8 +10,8 @@ from lowrank_envs.support.checks import Floats, Ints
 
 from .levels import Levels
 
-INTERACTION = 0.75
-"""The typical sum of the factors' variances v. Main effects then carry about three quarters of the signal."""
+INTERACTION = 1.2
+"""The typical sum of the factors' variances v. Main effects then carry about two thirds of the signal."""
 FACTOR_SPREAD = 1.1
 """The deviation of a factor's log v: in a screen, some factors matter ten times as much as others."""
 SHARED_SPREAD = 0.8
