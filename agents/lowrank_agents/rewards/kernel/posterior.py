@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import stdtrit
 
 from lowrank_envs.support import factors
-from lowrank_envs.support.checks import Bools, Floats, Ints
+from lowrank_envs.support.checks import Floats, Ints
 
 from ..likelihood import BERNOULLI, POISSON, Likelihood, clip, variance_function
 from ..observations import Observations
@@ -27,11 +27,14 @@ SIGNAL_EVIDENCE = 2.0
 """The gain in evidence over pure noise that counts as a signal: by chance, about 1 in 20."""
 FEWEST_TO_SUSPECT = 40
 """Among fewer cells, a surprise is more likely a discovery than a slip."""
-SUSPECT_DEVIATIONS = 6.0
-"""From what the other cells predict. Real tables stray by four or five now and then."""
+ODD_DEVIATIONS = 4.5
+"""From what the other cells predict, for a result to be worth a refit without it."""
+SUSPECT_DEVIATIONS = 7.0
+"""From that refit, for it to be left out. Real tables stray by five or six now and then."""
 SUSPECT_GAP = 8.0
 """The gap from the extreme value to the next, in logarithms, over what the ten after them lead to expect."""
-_TAIL = 10
+_TAIL = 10  # the values after the extreme one that show the length of its tail
+_NEAR_THE_ODDEST = 0.75  # a slip makes its neighbours look odd too, but less so
 
 
 class Fit(NamedTuple):
@@ -72,12 +75,8 @@ class KernelPosterior:
         self._warped = warped and likelihood.kind not in (BERNOULLI, POISSON)
         self.fit = self._best_fit(np.arange(seen.size))
         self.suspects = np.empty(0, np.int64)
-        suspect = self._look_suspect()
-        if suspect.any() and np.ptp(seen.means[~suspect]):
-            rest = self._best_fit(np.flatnonzero(~suspect))
-            if rest.has_signal:  # otherwise the surprise is all the signal that there is
-                self.fit = rest
-                self.suspects = seen.arms[suspect]
+        if seen.size >= FEWEST_TO_SUSPECT and likelihood.kind != BERNOULLI:
+            self._leave_out_suspects()
 
     @property
     def noise_std(self) -> float:
@@ -167,21 +166,29 @@ class KernelPosterior:
             return fit
         return fit._replace(draws=[Solution(self._kernel, hyper, fit.mode.data) for hyper in draws])
 
-    def _look_suspect(self) -> Bools:
-        """Single results that the others cannot account for.
+    def _leave_out_suspects(self) -> None:
+        """Refit without the single results that look odd, and keep that fit if it cannot account for them.
 
-        The extreme results are judged by their gap alone: the best of a skewed table is always a surprise.
+        A slip widens the errors of a fit that includes it, so only the refit can convict it. The extreme
+        results must also stand apart from the rest: the best of a skewed table is always a surprise.
         """
         seen = self._seen
-        if seen.size < FEWEST_TO_SUSPECT or self._likelihood.kind == BERNOULLI:
-            return np.zeros(seen.size, bool)
         mean, variance = self.fit.mode.left_out()
         surprises = np.abs(self.fit.mode.data.values - mean) / np.sqrt(variance)
-        # One slip also makes its neighbours look odd, so only the largest surprises count.
-        suspect = surprises > max(SUSPECT_DEVIATIONS, 0.75 * surprises.max())
+        odd = surprises > max(ODD_DEVIATIONS, _NEAR_THE_ODDEST * surprises.max())
         for values in (seen.means, -seen.means):
-            suspect[values.argmax()] = _stands_apart(values)
-        return suspect & (seen.counts == 1)
+            odd[values.argmax()] = _stands_apart(values)
+        odd &= seen.counts == 1
+        if not odd.any() or not np.ptp(seen.means[~odd]):
+            return
+        rest = self._best_fit(np.flatnonzero(~odd))
+        mean, variance = self.scores(seen.levels.T[odd], rest.draws)
+        variance += rest.mode.scale * rest.mode.variances.noise
+        convicted = np.abs(rest.warp.score(seen.means[odd]) - mean) > SUSPECT_DEVIATIONS * np.sqrt(variance)
+        if convicted.any() and rest.has_signal:  # with no other signal, the surprise is a discovery
+            odd[odd] = convicted
+            self.fit = rest if convicted.all() else self._best_fit(np.flatnonzero(~odd))
+            self.suspects = seen.arms[odd]
 
 
 def clearly_smaller(errors: Floats, others: Floats) -> bool:
