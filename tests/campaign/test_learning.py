@@ -69,7 +69,7 @@ def test_descriptors_speak_of_untried_levels_and_do_no_harm_as_noise():
     errors = np.zeros(3)
     levels, combinations = grid(40, 4)
     untried = codes(combinations)[0] >= 25
-    for seed in range(5):
+    for seed in range(12):
         rng = np.random.default_rng(seed)
         telling, noise = rng.normal(size=(2, 40, 6))
         truth = (2 * telling[:, :1] + rng.normal(size=4)).ravel()

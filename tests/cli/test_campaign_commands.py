@@ -106,7 +106,8 @@ def test_features_rank_a_ligand_never_tried_and_bounds_hold(lowrank, log, tmp_pa
 
 def test_suggest_loads_no_compiler_and_no_plots(log, tmp_path):
     code = (
-        "import sys; from lowrank_agents.cli.app import app; app(['suggest', 'log.csv'], standalone_mode=False);"
+        "import sys; from lowrank_agents.cli.app import app;"
+        "app(['suggest', 'log.csv'], standalone_mode=False);"
         "sys.exit(bool({'numba', 'matplotlib', 'torch'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True).returncode == 0

@@ -73,7 +73,9 @@ def _descriptors(log: FactorLog, features: Features, path: FilePath) -> tuple[st
 def labelled(log: FactorLog, entries: Ints) -> pd.DataFrame:
     """A column of labels for each factor."""
     columns = zip(log.names, log.levels, entries.T, strict=True)
-    return pd.DataFrame({name: pd.Categorical.from_codes(codes, levels) for name, levels, codes in columns})
+    return pd.DataFrame(
+        {name: pd.Categorical.from_codes(codes, pd.Index(levels)) for name, levels, codes in columns}
+    )
 
 
 def result_counts(log: FactorLog, entries: Ints) -> Floats:

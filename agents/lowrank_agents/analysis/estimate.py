@@ -162,7 +162,7 @@ def _plain_means(log: FactorLog, train: Bools, test: Bools) -> dict[str, Floats]
     margins = "Row and column means" if len(log.shape) == 2 else "Means of the levels"
     return {
         "Cell means (overall mean where unseen)": mean + effect(cells),
-        margins: mean + sum(map(effect, log.entries.T)),
+        margins: mean + np.sum([effect(levels) for levels in log.entries.T], axis=0),
         "Overall mean": np.full(test.sum(), mean),
     }
 

@@ -218,7 +218,7 @@ class Campaign:
         books = self._books
         if self.surface is None:
             return self.results.iloc[:0]
-        arms = np.ravel_multi_index(tuple(books.entries.T), self.space.shape)
+        arms = self.space.arms(books.entries)
         lines = np.flatnonzero(np.isin(arms, self.surface.suspects) & ~np.isnan(books.results))
         # Of a combination that was run several times, the result that lies furthest from the estimate.
         errors = np.abs(books.results[lines] - self.surface.typical(books.entries[lines]))
@@ -232,7 +232,7 @@ class Campaign:
         books = self._books
         measured = ~np.isnan(books.results)
         if self._surface is None and books.weights[measured].sum() >= 2:
-            arms = np.ravel_multi_index(tuple(books.entries[measured].T), self.space.shape)
+            arms = self.space.arms(books.entries[measured])
             results = Results(self.space.shape, arms, books.results[measured], books.weights[measured])
             levels = [factor.similarity() for factor in self.space.factors]
             settings = Settings(self.rank, self.noise, self.bounds, self.method)

@@ -8,9 +8,10 @@ import numpy as np
 from lowrank_envs.support import factors
 from lowrank_envs.support.checks import Bools, Floats, Ints
 
-from ..rewards.posterior import search
-
 Score = Callable[[Ints], Floats]
+
+WHOLE_SCAN = 1 << 17
+"""A grid of up to this many entries is scored whole."""
 
 
 class Region:
@@ -80,7 +81,7 @@ class Region:
             starts: promising entries, open or not, the best first.
             rng: draws further starts.
         """
-        if self.listed or self._extent <= search.WHOLE_SCAN:
+        if self.listed or self._extent <= WHOLE_SCAN:
             edges = [*range(0, self._extent, factors.BLOCK_ENTRIES), self._extent]
             blocks = (self._open_at(np.arange(*edges[at : at + 2])) for at in range(len(edges) - 1))
         else:
@@ -96,6 +97,8 @@ class Region:
         return entries
 
     def _climb(self, score: Score, starts: Ints, rng: np.random.Generator) -> Ints:
+        from ..rewards.posterior import search  # its package loads numba
+
         def along(heads: Ints, factor: int) -> Floats:
             places = heads.repeat(self._sizes[factor], axis=1)
             places[factor] = np.tile(np.arange(self._sizes[factor]), heads.shape[1])

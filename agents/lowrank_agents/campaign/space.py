@@ -97,6 +97,10 @@ class Space:
         """The position of each line's levels: (lines, factors)."""
         return np.column_stack([factor.positions(table[factor.name]) for factor in self.factors])
 
+    def arms(self, entries: Ints) -> Ints:
+        """One number for each entry, good until a factor gains a level."""
+        return np.ravel_multi_index(tuple(entries.T), self.shape)
+
     def frame(self, entries: Ints, **columns: Any) -> pd.DataFrame:
         """A column of labels for each factor, and then those given."""
         labels = {f.name: f.column(column) for f, column in zip(self.factors, entries.T, strict=True)}

@@ -53,13 +53,13 @@ class Request(NamedTuple):
 
     Attributes:
         region: where.
-        count: how many distinct entries, at most ``region.size``.
+        size: how many distinct entries, at most ``region.size``.
         sign: 1 to maximise, -1 to minimise.
         unknown: the entries that have failed or are pending.
     """
 
     region: Region
-    count: int
+    size: int
     sign: int
     unknown: Ints
 
@@ -200,7 +200,7 @@ class LowRankSurface(Surface):
     def pick(self, request: Request, rng: np.random.Generator) -> Ints:
         candidates = self._candidates(request, rng)
         mean = request.sign * self.typical(candidates)
-        return candidates[picks.by_sampling(candidates, mean, self.stderr(candidates), request.count, rng)]
+        return candidates[picks.by_sampling(candidates, mean, self.stderr(candidates), request.size, rng)]
 
     def _promise(self, entries: Ints, sign: int) -> Floats:
         return sign * self.typical(entries) + PROMISE * self.stderr(entries)

@@ -40,6 +40,7 @@ def suggest(
         if not equals:
             raise ValueError(f"expected FACTOR=LEVEL, but got {name!r}")
         chosen.setdefault(name.strip(), []).append(level.strip())
-    options = settings(minimise, noise, bounds) | {"repeats": repeats, "rank": rank, "seed": seed}
+    options = settings(minimise, noise, bounds)
+    options.update(repeats=repeats, rank=rank, seed=seed)
     log = read_results(file, kind, columns, labels, sheet, skip)
     terminal.say(*suggest(log, count, out, append=append, where=chosen, features=features or (), **options))

@@ -63,17 +63,17 @@ def fitted(arms, results):
 
 @pytest.mark.parametrize("repeats", [1, 3])
 def test_intervals_cover_and_halved_ones_do_not(repeats):
-    misses = []
+    inside = []
+    inside_half = []
     for seed in range(12):
         rng = np.random.default_rng(seed)
         means = table(rng)
         arms = rng.permutation(len(means))[:40].repeat(repeats)
         estimate, low, high = fitted(arms, means[arms] + rng.normal(0, 2, len(arms))).summarise(GRID)
-        misses.append(
-            np.maximum((means - estimate) / (high - estimate), (estimate - means) / (estimate - low))
-        )
-    assert 0.9 < np.mean(np.array(misses) < 1) < 0.995
-    assert np.mean(np.array(misses) < 0.5) < 0.87
+        inside.append((low <= means) & (means <= high))
+        inside_half.append((low + estimate <= 2 * means) & (2 * means <= high + estimate))
+    assert 0.9 < np.mean(inside) < 0.995
+    assert np.mean(inside_half) < 0.87
 
 
 def test_an_additive_table_is_recovered_exactly_from_few_entries():
@@ -115,3 +115,14 @@ def test_the_best_of_a_skewed_table_and_a_lone_hit_are_not_suspects():
     lone = fitted(arms, background)
     assert not lone.suspects.size
     assert lone.summarise(GRID)[0].argmax() == arms[0]
+
+
+def test_a_slip_is_outvoted_by_its_own_duplicate():
+    rng = np.random.default_rng(0)
+    means = table(rng)
+    arms = np.argsort(means)[rng.permutation(np.arange(100, 240))[:50]].repeat(2)
+    results = means[arms] + rng.normal(0, 1, 100)
+    results[0] += 500
+    posterior = fitted(arms, results)
+    assert posterior.suspects.tolist() == [arms[0]]
+    assert posterior.summarise(GRID[arms[:1]])[0] == pytest.approx(means[arms[:1]], abs=3)

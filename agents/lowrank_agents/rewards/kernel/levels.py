@@ -9,14 +9,14 @@ from lowrank_envs.support.checks import Floats, Ints
 
 ORDER_ODDS = 4.0
 """The prior odds of a trend, and of a curve, against a level's own effect, along a quantity such as heat."""
-DESCRIPTOR_ODDS = 0.5
-"""The same for descriptors, which may be noise: half of the variance is left to the levels themselves."""
-ODDS_SPREAD = 1.5
+DESCRIPTOR_ODDS = 0.2
+"""The same for descriptors, which may be noise: most of the variance is left to the levels themselves."""
+ODDS_SPREAD = 2.0
 """The deviation of those log odds, wide enough for a few dozen results to overturn them."""
 LENGTH = 2.0
 """The typical length of the curve, in deviations of the descriptors: about one bend over an even range."""
 LENGTH_SPREAD = 0.5
-RELEVANCE_SPREAD = 1.5
+RELEVANCE_SPREAD = 1.2
 """The deviation of a descriptor's log weight. Usually a few of them carry the effect."""
 MOST_WEIGHED = 40
 """More descriptors than this, such as the bits of a fingerprint, all weigh the same."""
@@ -57,7 +57,7 @@ class Levels:
             if descriptors is None and not _may_be_ids(numbers):
                 odds = ORDER_ODDS
         self.informed = descriptors is not None or odds == ORDER_ODDS
-        self._described = ~np.isnan(columns).all(axis=1)
+        self._described = np.isfinite(columns).sum(axis=1) > 0
         self._points = _standardised(columns)
         width = self._points.shape[1]
         weighed = width if 1 < width <= MOST_WEIGHED else 0

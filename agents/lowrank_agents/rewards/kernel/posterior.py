@@ -9,6 +9,7 @@ from scipy.special import stdtrit
 from lowrank_envs.support import factors
 from lowrank_envs.support.checks import Floats, Ints
 
+from .. import strays
 from ..likelihood import BERNOULLI, POISSON, Likelihood, clip, variance_function
 from ..observations import Observations
 from .learn import MOST_CELLS, learn
@@ -31,9 +32,7 @@ ODD_DEVIATIONS = 4.5
 """From what the other cells predict, for a result to be worth a refit without it."""
 SUSPECT_DEVIATIONS = 7.0
 """From that refit, for it to be left out. Real tables stray by five or six now and then."""
-SUSPECT_GAP = 8.0
-"""The gap from the extreme value to the next, in logarithms, over what the ten after them lead to expect."""
-_TAIL = 10  # the values after the extreme one that show the length of its tail
+_OUTER = 0.1  # the share of the cells, at either end, that are expected to be extreme
 _NEAR_THE_ODDEST = 0.75  # a slip makes its neighbours look odd too, but less so
 
 
@@ -63,20 +62,23 @@ class KernelPosterior:
 
     Attributes:
         fit: the fit to all cells but the suspects.
-        suspects: the arms of single results that lie so far from the rest that they are left out.
+        suspects: the arms with results that lie so far from the rest that they are left out.
     """
 
     def __init__(
         self, seen: Observations, levels: Sequence[Levels], likelihood: Likelihood, warped: bool = True
     ) -> None:
-        self._seen = seen
+        apart = strays.find(seen)
+        outvoted = seen.counts[apart.cells] > 1  # by the other results of their own cells
+        rest = seen.without(apart.cells[outvoted], apart.rewards[outvoted])
+        self._seen = rest if np.ptp(rest.means) else seen
         self._kernel = ProductKernel(levels)
         self._likelihood = likelihood
         self._warped = warped and likelihood.kind not in (BERNOULLI, POISSON)
         self.fit = self._best_fit(np.arange(seen.size))
-        self.suspects = np.empty(0, np.int64)
+        self.suspects = seen.arms[apart.cells[outvoted & (self._seen is rest)]]
         if seen.size >= FEWEST_TO_SUSPECT and likelihood.kind != BERNOULLI:
-            self._leave_out_suspects()
+            self._leave_out_suspects(apart.cells[~outvoted])
 
     @property
     def noise_std(self) -> float:
@@ -166,19 +168,22 @@ class KernelPosterior:
             return fit
         return fit._replace(draws=[Solution(self._kernel, hyper, fit.mode.data) for hyper in draws])
 
-    def _leave_out_suspects(self) -> None:
+    def _leave_out_suspects(self, apart: Ints) -> None:
         """Refit without the single results that look odd, and keep that fit if it cannot account for them.
 
-        A slip widens the errors of a fit that includes it, so only the refit can convict it. The extreme
-        results must also stand apart from the rest: the best of a skewed table is always a surprise.
+        A slip widens the errors of a fit that includes it, so only the refit can convict it. A result
+        that was expected to be extreme must be among the cells ``apart`` from all others: the best of a
+        skewed table is always a surprise.
         """
         seen = self._seen
         mean, variance = self.fit.mode.left_out()
         surprises = np.abs(self.fit.mode.data.values - mean) / np.sqrt(variance)
         odd = surprises > max(ODD_DEVIATIONS, _NEAR_THE_ODDEST * surprises.max())
-        for values in (seen.means, -seen.means):
-            odd[values.argmax()] = _stands_apart(values)
-        odd &= seen.counts == 1
+        for sign in (1, -1):
+            expected = sign * mean >= np.quantile(sign * mean, 1 - _OUTER)
+            odd &= ~(expected & (sign * self.fit.mode.data.values > sign * mean))
+        odd[apart] = True
+        odd &= (seen.counts == 1) & ~np.isin(seen.arms, self.suspects)
         if not odd.any() or not np.ptp(seen.means[~odd]):
             return
         rest = self._best_fit(np.flatnonzero(~odd))
@@ -188,25 +193,10 @@ class KernelPosterior:
         if convicted.any() and rest.has_signal:  # with no other signal, the surprise is a discovery
             odd[odd] = convicted
             self.fit = rest if convicted.all() else self._best_fit(np.flatnonzero(~odd))
-            self.suspects = seen.arms[odd]
+            self.suspects = np.append(self.suspects, seen.arms[odd])
 
 
 def clearly_smaller(errors: Floats, others: Floats) -> bool:
     """Whether errors are smaller in size than others made on the same cells, by more than chance."""
     gains = np.abs(others) - np.abs(errors)
     return bool(gains.mean() * np.sqrt(len(gains) - 1) > CLEARLY * gains.std())
-
-
-def _stands_apart(values: Floats) -> bool:
-    """Whether the largest value is further from the next than even a power-law tail would put it.
-
-    Under such a tail, the gap between the two largest logarithms is exponential, with the mean by which the
-    next few exceed the one after them (Hill's estimator).
-    """
-    ordered = np.sort(values)
-    origin = 0.0 if ordered[0] >= 0 else ordered[_TAIL]
-    tail = ordered[-_TAIL - 2 :] - origin
-    if tail[0] <= 0 or tail[0] == tail[-2]:
-        return False
-    logs = np.log(tail)
-    return bool(logs[-1] - logs[-2] > SUSPECT_GAP * np.mean(logs[1:-1] - logs[0]))
