@@ -15,6 +15,7 @@ from .bandits.lucb import LowRankLUCB as LowRankLUCB
 from .bandits.sme_ae import SMEAE as SMEAE
 from .bandits.thompson import LowRankThompson as LowRankThompson
 from .base import Agent as Agent
+from .campaign.campaign import Campaign as Campaign
 from .collect import Pulls as Pulls
 from .collect import Queries as Queries
 from .collect import Rollout as Rollout
