@@ -186,5 +186,6 @@ def _draw(path: Path, pairs: Pairs, estimate: TransitionEstimate) -> None:
     labels = [pairs.labels[state] for state in shown]
     with figures.figure(path, 1, 2, (6, 5.5), width_ratios=(2, 3)) as ((spectrum, heat),):
         plots.draw_spectrum(spectrum, estimate.spectrum(estimate.rank + _SHOWN_VALUES), estimate.rank)
+        spectrum.set_ylim(top=1.1 * spectrum.get_ylim()[1])
         plots.draw_matrix(heat, image, labels, labels, logarithmic=True)
         heat.set(title="Estimated transition probability", ylabel="from, sorted", xlabel="to, sorted")
