@@ -98,6 +98,3 @@ def output_folder(
 def spare(file: Path, outputs: Sequence[Path]) -> None:
     if any(output.exists() and file.exists() and output.samefile(file) for output in outputs):
         raise ValueError(f"the output would replace {file}: choose another place with --out")
-
-
-_roles = roles
