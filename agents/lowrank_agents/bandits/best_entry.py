@@ -54,5 +54,5 @@ class BestEntryAgent(BanditAgent):
 
     def _stop(self, flat: bool = False) -> None:
         """Stop, unless all rewards so far are equal (``flat``) and an entry may be untried."""
-        if not flat or self.num_timesteps >= self.n_arms * math.log(self.n_arms / self.delta):
-            self.stopping_time = self.num_timesteps
+        if not flat or self.samples_seen >= self.n_arms * math.log(self.n_arms / self.delta):
+            self.stopping_time = self.samples_seen

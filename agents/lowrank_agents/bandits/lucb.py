@@ -9,7 +9,7 @@ from scipy.special import log_ndtr, logsumexp, ndtri
 from lowrank_envs.support import checks, factors
 from lowrank_envs.support.checks import Floats, Ints
 
-from ..rewards.posterior import Chain, Summary
+from ..rewards.posterior import Posterior, Sampler
 from .baselines.lucb import lucb_round
 from .best_entry import HEAVY_TAILS, BestEntryAgent
 from .rounds import Round
@@ -62,7 +62,7 @@ class LowRankLUCB(BestEntryAgent):
         self.certify = bool(certify)
         if certify:
             checks.require_memory(64 * self.n_arms, "an unstructured finish")
-        self._chain = Chain(self.shape, self.rank, self.noise_std)
+        self._chain = Sampler(self.shape, self.rank, self.noise_std)
         self._finishing = False
         self._epsilon = self._sigma = 0.0
         self._round = Round()
@@ -79,7 +79,7 @@ class LowRankLUCB(BestEntryAgent):
         """The k entries with the largest posterior means, each with an interval at that level."""
         checks.whole(k, "k", 1, self.n_arms)
         z = ndtri((1 + checks.number(level, "level", 0, 1, strict=True)) / 2)
-        if not self.num_timesteps:
+        if not self.samples_seen:
             raise ValueError("there are no rewards yet to rank the entries by")
         found = []
         for start, means, variances in self._summarise(*self._chain.fork(), _LONG_RUN).blocks():
@@ -94,12 +94,12 @@ class LowRankLUCB(BestEntryAgent):
         return self._round.take(count)
 
     def _observe(self, arms: Ints, rewards: Floats) -> None:
-        self._chain.cells.add(arms, rewards)
+        self._chain.seen.add(arms, rewards)
         self._round.told(len(arms))
         if self.done or not self._round.over:
             return
-        if self._chain.cells.flat:  # nothing to model yet
-            self._round.plan(self.rng, self.rng.integers(self.n_arms, size=self.num_timesteps // 2))
+        if self._chain.seen.flat:  # nothing to model yet
+            self._round.plan(self.rng, self.rng.integers(self.n_arms, size=self.samples_seen // 2))
             self._stop(flat=True)
         elif not self._finishing:
             verdict, limit = self._judge(_SHORT_RUN), self.delta / _MARGIN
@@ -112,17 +112,17 @@ class LowRankLUCB(BestEntryAgent):
         if self._finishing:
             self._finish()
 
-    def _summarise(self, chain: Chain, rng: np.random.Generator, count: int) -> Summary:
-        summary = Summary(chain, rng, count)
+    def _summarise(self, chain: Sampler, rng: np.random.Generator, count: int) -> Posterior:
+        summary = Posterior(chain, rng, count)
         if summary.rejected:
             summary.residual *= HEAVY_TAILS**2
         return summary
 
     def _judge(self, count: int) -> _Verdict:
         summary = self._summarise(self._chain, self.rng, count)
-        self._leader, self._sigma = summary.best()[0], math.sqrt(summary.noise)
-        leading = summary.samples(np.array([self._leader]))[0]
-        lowest = min(means.min() for _, means in summary.means())
+        self._leader, self._sigma = int(summary.top()[0]), math.sqrt(summary.noise)
+        leading = summary.draws(np.array([self._leader]))[:, 0]
+        lowest = min(means.min() for _, means, _ in summary.blocks())
         self._epsilon = self._tolerance(leading.mean() - lowest, self._sigma)
         risk, rivals, log_risks = 0.0, np.empty(0, np.int64), np.empty(0)
         for start, means, variances in summary.blocks(self._leader):
@@ -132,17 +132,17 @@ class LowRankLUCB(BestEntryAgent):
             rivals, log_risks = np.append(rivals, start + others), np.append(log_risks, tails)
             closest = factors.largest(log_risks, _RIVALS)
             rivals, log_risks = rivals[closest], log_risks[closest]
-        upsets = summary.winners[summary.samples(summary.winners).diagonal() > leading + self._epsilon]
+        upsets = np.empty(0, np.int64)
         return _Verdict(max(risk, len(upsets) / count), rivals, log_risks, upsets)
 
     def _next_round(self, verdict: _Verdict) -> Ints:
         """Rivals by the root of their risk, each at most doubled; the leader to match; a few at random."""
-        size = math.ceil(self.num_timesteps / 10)
+        size = math.ceil(self.samples_seen / 10)
         arms = [self.rng.integers(self.n_arms, size=math.ceil(size / 20))]
         if len(verdict.rivals):
             weights = verdict.log_risks / 2
             pulls = self.rng.multinomial(size, np.exp(weights - logsumexp(weights)) * (1 - 1e-12))
-            counts = self._chain.cells.counts_of(np.append(verdict.rivals, self._leader))
+            counts = self._chain.seen.counts_of(np.append(verdict.rivals, self._leader))
             pulls = np.minimum(pulls, 2 + counts[:-1]).astype(np.int64)
             behind = np.linalg.norm((counts[:-1] + pulls)[pulls > 1]) - counts[-1]
             arms.append(verdict.rivals.repeat(pulls))
@@ -150,7 +150,7 @@ class LowRankLUCB(BestEntryAgent):
         return np.concatenate([*arms, verdict.upsets.repeat(2)])
 
     def _finish(self) -> None:
-        cells = self._chain.cells
+        cells = self._chain.seen
         counts, means = np.zeros(self.n_arms), np.zeros(self.n_arms)
         counts[cells.arms], means[cells.arms] = cells.counts, cells.means
         sigma = self.noise_std

@@ -9,9 +9,9 @@ import numpy as np
 from lowrank_envs.support import checks
 from lowrank_envs.support.checks import Floats, Ints
 
-from ..rewards.cells import Cells
 from ..rewards.estimate import RewardEstimate
-from ..rewards.estimators import estimate_cells
+from ..rewards.estimators import estimate_observations
+from ..rewards.observations import Observations
 from .best_entry import HEAVY_TAILS, BestEntryAgent
 
 
@@ -52,7 +52,7 @@ class SMEAE(BestEntryAgent):
         self.epoch = 1
         self.n_candidates = self.n_arms
         self._candidates = np.empty(0, np.int64)  # as published, from the second epoch on
-        self._cells = Cells(self.shape)
+        self._cells = Observations(self.shape)
         self._wanted = 8 * (sum(self.shape) + 4) if constant is None else self._published_length()
 
     def _search(self, count: int | None) -> Ints:
@@ -76,7 +76,7 @@ class SMEAE(BestEntryAgent):
 
     def _estimate(self) -> RewardEstimate:
         method = "refined" if self.constant is None else "spectral"
-        return estimate_cells(self._cells, self.rank, method, self.noise_std)
+        return estimate_observations(self._cells, self.rank, method, self.noise_std, quick=True)
 
     def _published_length(self, epoch: int = 1) -> int:
         size = 4 ** (epoch + 2) * sum(self.shape)
@@ -89,7 +89,7 @@ class SMEAE(BestEntryAgent):
         self._leader = int(arms[values.argmax()])
         self._candidates = arms[values.max() - values <= radius]
         self.n_candidates = len(self._candidates)
-        self._cells, self._wanted = Cells(self.shape), self._published_length(self.epoch + 1)
+        self._cells, self._wanted = Observations(self.shape), self._published_length(self.epoch + 1)
         if self.n_candidates == 1 or 2 * radius <= (self.epsilon or 0):
             self._stop()
 
@@ -97,7 +97,7 @@ class SMEAE(BestEntryAgent):
         """Judge every entry afresh, so that one poor early fit cannot lose the best for good."""
         estimate = self._estimate()
         residual = HEAVY_TAILS * estimate.residual_std
-        estimate = replace(estimate, residual_std=residual, unexplained=max(residual**2, estimate.unexcluded))
+        estimate = replace(estimate, residual=residual**2, unexplained=max(residual**2, estimate.unexcluded))
         self._leader = estimate.best_arm
         top, top_error = estimate.predict(*estimate.best_entry), estimate.stderr(*estimate.best_entry)
         lowest = min(block.min() for _, block in estimate.blocks())

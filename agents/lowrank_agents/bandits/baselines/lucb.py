@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from lowrank_envs.support import checks
 from lowrank_envs.support.checks import Floats, Ints
 
+from ...rewards.observations import Observations
 from ..best_entry import BestEntryAgent
 from ..rounds import Round
-from .arms import ArmTable
 
 _ENOUGH_REPEATS = 30  # for an estimate of the noise to be relied on
 
@@ -48,9 +49,12 @@ class LUCB(BestEntryAgent):
         seed: int | None = None,
     ) -> None:
         super().__init__(env, shape, noise_std, delta, epsilon, seed)
-        self._table = ArmTable(self.rng, self.shape, subset, per_row=False)
+        size = self.n_arms if subset is None else min(checks.whole(subset, "subset", 1), self.n_arms)
+        checks.require_memory(56 * size, f"statistics of {size:,} separate arms")
+        self._arms = self.rng.choice(self.n_arms, size, replace=False)
+        self._seen = Observations(self.shape)
         self._round = Round()
-        self._round.plan(self.rng, self._table.arms)
+        self._round.plan(self.rng, self._arms)
 
     def _search(self, count: int | None) -> Ints:
         return self._round.take(count)
@@ -58,16 +62,19 @@ class LUCB(BestEntryAgent):
     def _observe(self, arms: Ints, rewards: Floats) -> None:
         if self.done:
             return
-        table = self._table
+        table = self._seen
         table.add(arms, rewards)
         self._round.told(len(arms))
         if self._round.over:
-            noise_std = table.noise_std() if self.noise_std is None else self.noise_std
+            pooled = math.sqrt((table.scatter + table.means.var()) / (table.repeats + 1))
+            noise_std = pooled if self.noise_std is None else self.noise_std
+            counts = table.counts_of(self._arms)
+            means = table.means[table.find(self._arms)]
             epsilon = self._tolerance(float(np.ptp(table.means)), noise_std)
-            leader, slots = lucb_round(table.counts, table.means, noise_std, epsilon, self.delta)
+            leader, slots = lucb_round(counts, means, noise_std, epsilon, self.delta)
             if not len(slots) and self.noise_std is None and table.repeats < _ENOUGH_REPEATS:
-                slots = self.rng.integers(len(table.arms), size=_ENOUGH_REPEATS)
-            self._leader = int(table.arms[leader])
-            self._round.plan(self.rng, table.arms[slots])
+                slots = self.rng.integers(len(self._arms), size=_ENOUGH_REPEATS)
+            self._leader = int(self._arms[leader])
+            self._round.plan(self.rng, self._arms[slots])
             if not len(slots):
                 self._stop()
