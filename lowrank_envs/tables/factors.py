@@ -27,6 +27,7 @@ def assign_factors(log: Log, chosen: roles.Chosen, before_results: bool) -> None
     if "reward" not in places:
         _assign_reward(log, spare, before_results)
     log.require(() if before_results else ("reward",))
+    _tell_totals_from_means(log, chosen)
     spare = [place for place in spare if place not in places.get("reward", ())]
     fixed = [place for role in ("row", "col", "factor") for place in places.get(role, ())]
     if named:
@@ -50,6 +51,25 @@ def _is_count(log: Log, is_matrix: bool) -> bool:
     if len(np.unique(others, axis=0)) < len(others):
         log.refuse(log.places["count"][0], "could hold counts or a factor", "count or factor")
     return is_matrix or name == "n"
+
+
+def _tell_totals_from_means(log: Log, chosen: roles.Chosen) -> None:
+    """A reward is the mean of ``count`` results, or their total ``out_of`` so many, as clicks are."""
+    given = [role for role in ("count", "out_of") if role in log.places]
+    if len(given) > 1:
+        log.refuse(
+            log.places["count"][0], f"could count the results, as {log.name('out_of')!r} does", "factor"
+        )
+    if not given or given[0] in chosen or "reward" not in log.places:
+        return
+    rewards, counts = log.body.values[log.cells("reward", given[0]).codes].T
+    known = np.isfinite(rewards)
+    could_be_totals = ((rewards[known] % 1 == 0) & (rewards[known] >= 0) & (rewards <= counts)[known]).all()
+    if given == ["out_of"] and not could_be_totals:
+        log.places["count"] = log.places.pop("out_of")
+    if given == ["count"] and could_be_totals and (rewards[known] > 1).any():
+        reason = f"counts results, of which {log.name('reward')!r} could be the mean or the total"
+        log.refuse(log.places["count"][0], reason, "count for a mean, out_of for a total")
 
 
 def _is_bookkeeping(log: Log, place: int) -> bool:

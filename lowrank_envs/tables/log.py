@@ -34,13 +34,14 @@ class Log:
 
     def counts(self, needed: np.ndarray | bool = True) -> Floats | None:
         """How many observations each line stands for, if a column says so; 1 where it is not ``needed``."""
-        if "count" not in self.places:
+        role = "out_of" if "out_of" in self.places else "count"
+        if role not in self.places:
             return None
-        counts = np.where(needed, self.cells("count").numbers()[:, 0], 1.0)
-        reason = f"is not a count; if {self.name('count')!r} holds none, leave it out with --skip"
-        self.cells("count").refuse(~(counts >= 0), reason)
+        counts = np.where(needed, self.cells(role).numbers()[:, 0], 1.0)
+        reason = f"is not a count; if {self.name(role)!r} holds none, leave it out with --skip"
+        self.cells(role).refuse(~(counts >= 0), reason)
         if not counts.any():
-            raise ValueError(f"every count in {self.name('count')!r} is zero")
+            raise ValueError(f"every count in {self.name(role)!r} is zero")
         return counts
 
     def spare(self) -> list[int]:

@@ -189,6 +189,8 @@ def to_factor_log(log: Log) -> FactorLog:
         weights = np.ones(len(status))
     status[weights == 0] = Status.UNTRIED
     rewards[weights == 0] = np.nan
+    if "out_of" in log.places:
+        rewards /= weights
     places = [place for role in ("row", "col", "factor") for place in log.places.get(role, ())]
     names = tuple(log.names[place] or str(log.body.columns[place]) for place in places)
     if len(set(names)) < len(names):

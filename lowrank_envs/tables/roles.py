@@ -13,7 +13,7 @@ NEEDED = {
     "trajectory": ("state",),
 }
 OPTIONAL = {
-    "rewards": ("factor", "count", "verbatim"),
+    "rewards": ("factor", "count", "out_of", "verbatim"),
     "steps": ("terminated", "truncated", "count", "verbatim"),
     "pairs": ("count", "verbatim"),
     "trajectory": ("episode", "time", "verbatim"),
@@ -38,6 +38,7 @@ NAMES = {
     ),
     "time": ("time timestamp date datetime t ts step time_step", ""),
     "count": ("count", "n n_obs n_samples num_samples weight frequency freq"),
+    "out_of": ("out_of", "impressions views attempts"),
     "factor": ("", ""),
     "verbatim": ("", ""),
 }
