@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from lowrank_envs.support.checks import Floats, Ints
+from lowrank_envs.support.checks import Bools, Floats, Ints
 
 from ...transitions.kernel import KernelEstimate
 from .dynamics import Dynamics, Rows, empty_rows, rows_of
@@ -22,6 +22,8 @@ _MOST_VOUCHED = 8.0
 _CONCENTRATIONS = 0.1, 1.0
 # With this power, a pair tried twice no longer draws a plan away from an untried one 100 steps off.
 _NOVELTY_POWER = 3
+# The novelty of a new state in a known block, which may be no look-alike at all: 100 of them match an untried pair.
+_NEW_STATE = 0.01
 
 
 class Prior(NamedTuple):
@@ -126,7 +128,7 @@ class Belief:
         total = experience.visits - experience.endings + self.prior.worth
         per_sample = self.continuing / np.where(total > 0, total, np.inf)
         return Dynamics(
-            states=np.flatnonzero(left | (self._entries > 0)),
+            states=np.flatnonzero(~self.unseen),
             allowed=experience.masks.allowed,
             counts=self.counts,
             factors=self.prior.factors,
@@ -154,7 +156,22 @@ class Belief:
         chances = np.log(np.maximum(2 * visits - 1, 1)).sum(axis=0)  # about Σ 1/n over the later samples
         concentration = np.clip((surprises + 1) / (chances + 1), *_CONCENTRATIONS)
         samples = self.tries + np.minimum(self.prior.worth, _MOST_VOUCHED)
-        return (concentration / (concentration + samples)) ** _NOVELTY_POWER
+        novelty = (concentration / (concentration + samples)) ** _NOVELTY_POWER
+        if not self.prior.worth.any():
+            return novelty
+        # By Good and Turing, a block yields new states about as often as states that it has yielded once.
+        borrowed = self.dynamics._replace(own=np.zeros(visits.shape), restart=np.zeros(visits.shape))
+        return np.minimum(novelty + _NEW_STATE * borrowed.expect(1.0 * self.rare), 1)
+
+    @cached_property
+    def unseen(self) -> Bools:
+        """(S,), the states that have been neither entered nor left."""
+        return (self._entries == 0) & ~self.experience.visits.any(axis=1)
+
+    @cached_property
+    def rare(self) -> Bools:
+        """(S,), the states that have been entered once. A state never seen is likely to resemble them."""
+        return self._entries == 1
 
     @cached_property
     def outcomes(self) -> Ints:

@@ -21,8 +21,12 @@ EXPLORING_GAMMA = 0.99
 """An explorer looks some hundred steps ahead whatever the task's discount: a far reward may be any size."""
 
 _FIRST_FIT = 50  # samples; fewer show no structure
-_REFIT_GROWTH = 2.0  # all earlier fits together then cost as much as the last
-_BLOCK_REFIT_GROWTH = 1.05  # while new states turn up, only a refit places them in their blocks
+# The factor by which the samples grow between fits. Fits take most of a run's time, and the current counts
+# make up for an old one, but not for the states that it never saw. With blocks, placing those is cheap.
+_GROWTH = 4.0
+_GROWTH_DISCOVERING = 2.0
+_GROWTH_WITH_BLOCKS = 1.05
+_MANY_NEW_STATES = 0.2  # as a share of those in the last fit
 
 
 class Steering(TableModel, ABC):
@@ -37,6 +41,7 @@ class Steering(TableModel, ABC):
         "pacing": "_pacing",
         "prior": "_prior",
         "fitted_at": "_fitted_at",
+        "states_at_fit": "_states_at_fit",
     }
 
     def __init__(self, shape: tuple[int, int], rank: int | None, method: str) -> None:
@@ -45,6 +50,7 @@ class Steering(TableModel, ABC):
         self._pacing = Pacing(shape)
         self._prior = no_prior(*shape)
         self._fitted_at = 0
+        self._states_at_fit = 0
 
     @abstractmethod
     def _steer(self, belief: Belief, recent: Floats) -> Floats:
@@ -62,15 +68,19 @@ class Steering(TableModel, ABC):
     def _refit_is_due(self) -> bool:
         if self.method != "refined" or self.n_samples < _FIRST_FIT:
             return False
-        blocks = self._prior.blocks
-        has_strangers = (
-            len(blocks) and (self.experience.visits.any(axis=1) & ~self._prior.worth.any(axis=1)).any()
-        )
-        return self.n_samples >= self._fitted_at * (_BLOCK_REFIT_GROWTH if has_strangers else _REFIT_GROWTH)
+        new_states = self._states_left() - self._states_at_fit
+        if new_states and len(self._prior.blocks):
+            return self.n_samples >= _GROWTH_WITH_BLOCKS * self._fitted_at
+        is_discovering = new_states > _MANY_NEW_STATES * self._states_at_fit
+        return self.n_samples >= (_GROWTH_DISCOVERING if is_discovering else _GROWTH) * self._fitted_at
+
+    def _states_left(self) -> int:
+        return np.count_nonzero(self.experience.visits.any(axis=1))
 
     def _refit(self) -> None:
         self._prior = prior_of(self.kernel)
         self._fitted_at = self.n_samples
+        self._states_at_fit = self._states_left()
         self._keep_warm_start()
 
     def _start_counts(self) -> Floats | None:
@@ -87,9 +97,19 @@ class Steering(TableModel, ABC):
         novelty = belief.novelty
         dynamics = belief.endless_dynamics.scaled(1 - novelty)
         chances, q_values = dynamics.iterate(novelty, EXPLORING_GAMMA, np.zeros(len(novelty)))
-        return chances, self._softened(q_values, novelty)
+        return chances, self._behaviour_for(belief, q_values, novelty)
 
-    def _softened(self, q_values: Floats, bonus: Floats) -> Floats:
-        """A policy that strays from the best action where that is best for its bonus alone."""
+    def _behaviour_for(self, belief: Belief, q_values: Floats, bonus: Floats) -> Floats:
+        """A policy that may stray from the best action where that is best for its bonus alone.
+
+        In a state never seen it does what is best in the rarely seen ones, as far as those agree.
+        """
         best = q_values.argmax(axis=1, keepdims=True)
-        return soft_greedy(q_values, self._pacing.softness * np.take_along_axis(bonus, best, axis=1))
+        policy = soft_greedy(q_values, self._pacing.softness * np.take_along_axis(bonus, best, axis=1))
+        examples = belief.rare & (belief.prior.worth >= 1).all(axis=1) & belief.dynamics.allowed.all(axis=1)
+        if examples.sum() > 1:
+            plain = (q_values - bonus)[examples]
+            advantages = plain - plain.mean(axis=1, keepdims=True)
+            standard_error = advantages.std(axis=0, ddof=1).max() / np.sqrt(len(plain))
+            policy[belief.unseen] = soft_greedy(advantages.mean(axis=0)[None], standard_error)
+        return policy
