@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag
 from scipy.sparse import csr_array
 
 from lowrank_envs.support.checks import Bools, Floats, Ints
@@ -22,8 +23,7 @@ _MOST_VOUCHED = 8.0
 _CONCENTRATIONS = 0.1, 1.0
 # With this power, a pair tried twice no longer draws a plan away from an untried one 100 steps off.
 _NOVELTY_POWER = 3
-# The novelty of a new state in a known block, which may be no look-alike at all: 100 of them match an untried pair.
-_NEW_STATE = 0.01
+_NEW_STATE = 0.01  # the novelty of a new state in a known block, which may turn out to be no look-alike
 
 
 class Prior(NamedTuple):
@@ -33,18 +33,20 @@ class Prior(NamedTuple):
         factors, laws: stochastic matrices, (A·S, K) and (K, S).
         worth: (S, A), the samples that it adds to each pair's own.
         blocks: (S,), the block of each state; empty if the fit found none.
+        concentration: (A,), that of the moves between those blocks; empty likewise.
     """
 
     factors: Rows
     laws: Rows
     worth: Floats
     blocks: Ints
+    concentration: Floats
 
 
 def no_prior(n_states: int, n_actions: int) -> Prior:
     """The prior of plain counts."""
     worth = np.zeros((n_states, n_actions))
-    return Prior(empty_rows(n_states * n_actions), empty_rows(0), worth, np.empty(0, np.int64))
+    return Prior(empty_rows(n_states * n_actions), empty_rows(0), worth, np.empty(0, np.int64), np.empty(0))
 
 
 def blocks_of(kernel: KernelEstimate) -> Ints | None:
@@ -70,15 +72,22 @@ def prior_of(kernel: KernelEstimate) -> Prior:
         factors = np.vstack([each.row_factors for each in estimates])
     else:
         laws = np.vstack([each.col_factors for each in estimates]) * entered
-        ends = np.cumsum([len(each.col_factors) for each in estimates])
-        factors = [(each.row_factors, end) for each, end in zip(estimates, ends, strict=True)]
-        factors = np.vstack(
-            [np.pad(own, ((0, 0), (end - own.shape[1], ends[-1] - end))) for own, end in factors]
-        )
-    factors = factors * laws.any(axis=1)
+        factors = block_diag(*(each.row_factors for each in estimates))
+    factors *= laws.any(axis=1)
     worth *= factors.any(axis=1).reshape(n_actions, n_states).T
+    prior = no_prior(n_states, n_actions)._replace(factors=_pruned(factors), laws=_pruned(laws), worth=worth)
     blocks = blocks_of(kernel)
-    return Prior(_pruned(factors), _pruned(laws), worth, np.empty(0, np.int64) if blocks is None else blocks)
+    if blocks is None or kernel.between is None:
+        return prior
+    outcomes = np.count_nonzero(kernel.between, axis=2).T
+    return prior._replace(blocks=blocks, concentration=_concentration(outcomes, kernel.between.sum(axis=2).T))
+
+
+def _concentration(outcomes: Ints, visits: Floats) -> Floats:
+    """Each action's α, from the distinct outcomes and the samples of its rows, which lie along the first axis."""
+    surprises = np.maximum(outcomes - 1, 0).sum(axis=0)
+    chances = np.log(np.maximum(2 * visits - 1, 1)).sum(axis=0)  # about Σ 1/n over a row's later samples
+    return np.clip((surprises + 1) / (chances + 1), *_CONCENTRATIONS)
 
 
 def _pruned(laws: Floats) -> Rows:
@@ -151,17 +160,23 @@ class Belief:
         Under a Dirichlet process of concentration α, the ratio is the chance that a pair with N samples next
         does something new. Each action has its own α, which is small if its outcomes repeat themselves.
         """
-        surprises = np.maximum(self.outcomes - 1, 0).sum(axis=0)
-        visits = self.experience.visits
-        chances = np.log(np.maximum(2 * visits - 1, 1)).sum(axis=0)  # about Σ 1/n over the later samples
-        concentration = np.clip((surprises + 1) / (chances + 1), *_CONCENTRATIONS)
+        concentration = self.prior.concentration
+        if self._blocks is None:
+            concentration = _concentration(self.outcomes, self.experience.visits)
         samples = self.tries + np.minimum(self.prior.worth, _MOST_VOUCHED)
-        novelty = (concentration / (concentration + samples)) ** _NOVELTY_POWER
+        return (concentration / (concentration + samples)) ** _NOVELTY_POWER
+
+    @cached_property
+    def interest(self) -> Floats:
+        """The novelty of a pair, and a little of that of the new states that it may lead to.
+
+        By Good and Turing, a block yields new states about as often as states that it has yielded once.
+        """
         if not self.prior.worth.any():
-            return novelty
-        # By Good and Turing, a block yields new states about as often as states that it has yielded once.
-        borrowed = self.dynamics._replace(own=np.zeros(visits.shape), restart=np.zeros(visits.shape))
-        return np.minimum(novelty + _NEW_STATE * borrowed.expect(1.0 * self.rare), 1)
+            return self.novelty
+        nothing = np.zeros(self.samples.shape)
+        to_rare = self.dynamics._replace(own=nothing, restart=nothing).expect(1.0 * self.rare)
+        return np.minimum(self.novelty + _NEW_STATE * to_rare, 1)
 
     @cached_property
     def unseen(self) -> Bools:

@@ -22,10 +22,9 @@ EXPLORING_GAMMA = 0.99
 
 _FIRST_FIT = 50  # samples; fewer show no structure
 # The factor by which the samples grow between fits. Fits take most of a run's time, and the current counts
-# make up for an old one, but not for the states that it never saw. With blocks, placing those is cheap.
+# make up for an old one, but not for the states that it never saw.
 _GROWTH = 4.0
 _GROWTH_DISCOVERING = 2.0
-_GROWTH_WITH_BLOCKS = 1.05
 _MANY_NEW_STATES = 0.2  # as a share of those in the last fit
 
 
@@ -59,19 +58,19 @@ class Steering(TableModel, ABC):
     def request(self, generative: bool) -> Request:
         """The rest of the current batch."""
         if self.n_samples >= self._pacing.end:
-            recent = self._pacing.begin_batch(self.experience.visits, self.n_samples)
-            if self._refit_is_due():
+            recent = self._pacing.begin_batch(self.experience.visits, self.n_samples, self._prior.blocks)
+            if self._refit_is_due(recent):
                 self._refit()
             self.behaviour = self._steer(Belief(self.experience, self._prior), recent)
         return Rollout(self.behaviour.copy(), min(self._pacing.end - self.n_samples, CHUNK))
 
-    def _refit_is_due(self) -> bool:
+    def _refit_is_due(self, recent: Floats) -> bool:
         if self.method != "refined" or self.n_samples < _FIRST_FIT:
             return False
-        new_states = self._states_left() - self._states_at_fit
-        if new_states and len(self._prior.blocks):
-            return self.n_samples >= _GROWTH_WITH_BLOCKS * self._fitted_at
-        is_discovering = new_states > _MANY_NEW_STATES * self._states_at_fit
+        first_tries = (recent > 0) & (recent == self.experience.visits)
+        if len(self._prior.blocks) and (self._prior.worth[first_tries] < 1).any():
+            return True  # only a refit, which is cheap with blocks, shows them what one of their states has found
+        is_discovering = self._states_left() > (1 + _MANY_NEW_STATES) * self._states_at_fit
         return self.n_samples >= (_GROWTH_DISCOVERING if is_discovering else _GROWTH) * self._fitted_at
 
     def _states_left(self) -> int:
@@ -89,15 +88,15 @@ class Steering(TableModel, ABC):
     def _explore(self, belief: Belief) -> tuple[Floats, Floats]:
         """The plan that meets something novel soonest, in this episode or a later one.
 
-        A pair counts as novel with the chance ``belief.novelty``, and nothing counts after that.
+        A pair counts as novel with the chance ``belief.interest``, and nothing counts after that.
 
         Returns:
             The discounted chance of success from each state, (S,), and the policy, (S, A).
         """
-        novelty = belief.novelty
-        dynamics = belief.endless_dynamics.scaled(1 - novelty)
-        chances, q_values = dynamics.iterate(novelty, EXPLORING_GAMMA, np.zeros(len(novelty)))
-        return chances, self._behaviour_for(belief, q_values, novelty)
+        interest = belief.interest
+        dynamics = belief.endless_dynamics.scaled(1 - interest)
+        chances, q_values = dynamics.iterate(interest, EXPLORING_GAMMA, np.zeros(len(interest)))
+        return chances, self._behaviour_for(belief, q_values, interest)
 
     def _behaviour_for(self, belief: Belief, q_values: Floats, bonus: Floats) -> Floats:
         """A policy that may stray from the best action where that is best for its bonus alone.

@@ -1,0 +1,79 @@
+"""Whose turn it is: that of the plan that explores, or of the plan that earns."""
+
+import math
+from typing import ClassVar
+
+import numpy as np
+
+from lowrank_envs.support.checks import Floats
+
+from .belief import Belief
+from .steering import EXPLORING_GAMMA
+
+_HORIZON = 1 / (1 - EXPLORING_GAMMA)
+# A pair is novel if it is this likely to surprise: at most, and later in proportion to pairs/samples.
+_NOVEL = 0.005
+_NOVEL_LATER = 0.05
+_PATIENCE = 1.5  # the explorer gives up on novel pairs once the samples have grown so much since it met one
+_FRUITFUL = 0.1  # the share of first tries that makes a batch fruitful
+_FEW_TURNS = 0.2  # the share of the turns that is left to one plan while the other is fruitful
+_LATE_TURNS = 2.0  # times √(pairs/samples) is the explorer's share otherwise, so it takes O(√T) of T steps
+
+
+class Turns:
+    """A plan that keeps meeting untried pairs has most of the turns; the one that earns, if both do.
+
+    Beyond its share, the explorer has the turn while novel pairs are within its reach.
+
+    Attributes:
+        plan: ``"explore"`` or ``"earn"``: whose turn it is.
+        bar: the discounted chance of meeting a novel pair that would win the explorer this turn too.
+    """
+
+    saved: ClassVar = {
+        "plan": "plan",
+        "bar": "bar",
+        "owed": "_owed",
+        "fruitful": "_fruitful",
+        "novel_at": "_novel_at",
+        "best_reward": "_best_reward",
+    }
+
+    def __init__(self) -> None:
+        self.plan = "explore"
+        self.bar: float | None = None
+        self._owed = 0.0  # turns, to the explorer
+        self._fruitful = {"explore": True, "earn": False}  # in each plan's last turn
+        self._novel_at = 0
+        self._best_reward: float | None = None
+
+    def advance(self, belief: Belief, recent: Floats, n_samples: int) -> None:
+        """Judge the last batch by its (S, A) visits ``recent``, and set ``plan`` and ``bar`` for the next."""
+        visits = belief.experience.visits
+        first_tries = np.count_nonzero((recent > 0) & (recent == visits))
+        self._fruitful[self.plan] = bool(first_tries >= _FRUITFUL * recent.sum())
+        best_reward = float(belief.rewards.values[visits > 0].max())
+        if self._best_reward is None or best_reward > self._best_reward:
+            self._best_reward = best_reward
+            self._fruitful["earn"] = True  # it has somewhere new to go
+
+        pairs_a_sample = np.count_nonzero(visits) / n_samples
+        threshold = min(_NOVEL, _NOVEL_LATER * pairs_a_sample)
+        is_novel = (belief.novelty > threshold) & belief.dynamics.allowed & ~belief.unseen[:, None]
+        if first_tries or recent[is_novel].any():
+            self._novel_at = n_samples
+        is_patient = n_samples <= _PATIENCE * self._novel_at + _HORIZON
+        may_claim = is_novel.any() and is_patient
+        # The bar is the chance that meeting a barely novel pair at every step would give.
+        self.bar = threshold / (threshold + 1 / _HORIZON) if may_claim else None
+
+        self._owed += self._explorers_share(pairs_a_sample)
+        self.plan = "explore" if self._owed >= 1 else "earn"
+        self._owed %= 1
+
+    def _explorers_share(self, pairs_a_sample: float) -> float:
+        if self._fruitful["earn"]:
+            return _FEW_TURNS
+        if self._fruitful["explore"]:
+            return 1 - _FEW_TURNS
+        return min(0.5, _LATE_TURNS * math.sqrt(pairs_a_sample))
