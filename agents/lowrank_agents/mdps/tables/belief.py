@@ -1,100 +1,21 @@
 """What an agent believes between two fits: its current counts, with the last low-rank fit as their prior."""
 
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import block_diag
-from scipy.sparse import csr_array
 
 from lowrank_envs.support.checks import Bools, Floats, Ints
 
-from ...transitions.kernel import KernelEstimate
-from .dynamics import Dynamics, Rows, empty_rows, rows_of
+from .dynamics import Dynamics, rows_of
 from .experience import Experience
 from .means import Means
+from .prior import Prior, concentration
 
-# A fit spreads a little probability everywhere, which a plan would take for a short cut.
-_NEGLIGIBLE = 0.01  # of the largest entry in its row
 # Look-alikes vouch for a pair with at most this many samples, so that each is tried itself in the end.
 _MOST_VOUCHED = 8.0
-# The range of a row's Dirichlet concentration. Rows that have always repeated themselves may yet surprise,
-# and those that never do would otherwise all seem untried.
-_CONCENTRATIONS = 0.1, 1.0
 # With this power, a pair tried twice no longer draws a plan away from an untried one 100 steps off.
 _NOVELTY_POWER = 3
 _NEW_STATE = 0.01  # the novelty of a new state in a known block, which may turn out to be no look-alike
-
-
-class Prior(NamedTuple):
-    """The low-rank part of a fit.
-
-    Attributes:
-        factors, laws: stochastic matrices, (A·S, K) and (K, S).
-        worth: (S, A), the samples that it adds to each pair's own.
-        blocks: (S,), the block of each state; empty if the fit found none.
-        concentration: (A,), that of the moves between those blocks; empty likewise.
-    """
-
-    factors: Rows
-    laws: Rows
-    worth: Floats
-    blocks: Ints
-    concentration: Floats
-
-
-def no_prior(n_states: int, n_actions: int) -> Prior:
-    """The prior of plain counts."""
-    worth = np.zeros((n_states, n_actions))
-    return Prior(empty_rows(n_states * n_actions), empty_rows(0), worth, np.empty(0, np.int64), np.empty(0))
-
-
-def blocks_of(kernel: KernelEstimate) -> Ints | None:
-    """The likeliest block of each state, if the fit found blocks. The states never seen make one more."""
-    if kernel.shared != "both" or kernel.memberships is None:
-        return None
-    weights = kernel.memberships
-    return np.where(weights.any(axis=1), weights.argmax(axis=1), weights.shape[1])
-
-
-def prior_of(kernel: KernelEstimate) -> Prior:
-    """The part of a fit that pairs share, kept to the states that have been entered."""
-    estimates = kernel.estimates
-    n_states, n_actions = kernel.worth.shape
-    worth = np.maximum(kernel.worth - np.transpose([each.visits for each in estimates]), 0)
-    is_signed = any((each.row_factors < 0).any() or (each.col_factors < 0).any() for each in estimates)
-    if is_signed or not worth.any():
-        return no_prior(n_states, n_actions)
-
-    entered = sum(each.counts.sum(axis=0) for each in estimates) > 0
-    if all(each.col_factors is estimates[0].col_factors for each in estimates):
-        laws = estimates[0].col_factors * entered
-        factors = np.vstack([each.row_factors for each in estimates])
-    else:
-        laws = np.vstack([each.col_factors for each in estimates]) * entered
-        factors = block_diag(*(each.row_factors for each in estimates))
-    factors *= laws.any(axis=1)
-    worth *= factors.any(axis=1).reshape(n_actions, n_states).T
-    prior = no_prior(n_states, n_actions)._replace(factors=_pruned(factors), laws=_pruned(laws), worth=worth)
-    blocks = blocks_of(kernel)
-    if blocks is None or kernel.between is None:
-        return prior
-    outcomes = np.count_nonzero(kernel.between, axis=2).T
-    return prior._replace(blocks=blocks, concentration=_concentration(outcomes, kernel.between.sum(axis=2).T))
-
-
-def _concentration(outcomes: Ints, visits: Floats) -> Floats:
-    """Each action's α, from the distinct outcomes and the samples of its rows, which lie along the first axis."""
-    surprises = np.maximum(outcomes - 1, 0).sum(axis=0)
-    chances = np.log(np.maximum(2 * visits - 1, 1)).sum(axis=0)  # about Σ 1/n over a row's later samples
-    return np.clip((surprises + 1) / (chances + 1), *_CONCENTRATIONS)
-
-
-def _pruned(laws: Floats) -> Rows:
-    """Rows that sum to one, or to zero, without their negligible entries."""
-    kept = laws * (laws >= _NEGLIGIBLE * laws.max(axis=1, keepdims=True, initial=0))
-    sums = kept.sum(axis=1, keepdims=True)
-    return rows_of(csr_array(kept / np.where(sums > 0, sums, 1)))
 
 
 class Belief:
@@ -158,13 +79,13 @@ class Belief:
         """(α / (α + N))³: one for an untried pair, and soon near zero.
 
         Under a Dirichlet process of concentration α, the ratio is the chance that a pair with N samples next
-        does something new. Each action has its own α, which is small if its outcomes repeat themselves.
+        does something new. N includes what look-alikes vouch for.
         """
-        concentration = self.prior.concentration
+        alpha = self.prior.concentration
         if self._blocks is None:
-            concentration = _concentration(self.outcomes, self.experience.visits)
+            alpha = concentration(self.outcomes, self.experience.visits)
         samples = self.tries + np.minimum(self.prior.worth, _MOST_VOUCHED)
-        return (concentration / (concentration + samples)) ** _NOVELTY_POWER
+        return (alpha / (alpha + samples)) ** _NOVELTY_POWER
 
     @cached_property
     def interest(self) -> Floats:

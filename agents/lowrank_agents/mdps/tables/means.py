@@ -4,15 +4,25 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lowrank_envs.support.checks import Floats, Ints
+from lowrank_envs.support.checks import Bools, Floats, Ints
+
+_FEWEST_TO_COMPLETE = 8  # states, and actions: a thinner table has no rank that is low beside its size
+_SURER = 0.8  # a fit must cut a pair's standard error to this share, or it has found nothing
 
 
 class Means(NamedTuple):
-    """Posterior means and their standard errors, and the pooled variance of one sample about its mean."""
+    """Estimates for each state and action, (S, A).
+
+    Attributes:
+        values, errors: the posterior means, and their standard errors.
+        noise: the pooled variance of one sample about its mean.
+        predicted: the untried pairs whose values come from a low-rank fit, if there was one.
+    """
 
     values: Floats
     errors: Floats
     noise: float
+    predicted: Bools | None = None
 
 
 def pooled_means(sums: Floats, squares: Floats, visits: Floats, blocks: Ints | None = None) -> Means:
@@ -56,6 +66,33 @@ def pooled_means(sums: Floats, squares: Floats, visits: Floats, blocks: Ints | N
     values = group_means[groups] + share * (_ratio(sums, visits) - group_means[groups])
     variances = (1 - share) * variance + (1 - share) ** 2 * (1 - group_share[groups]) * between
     return Means(values.reshape(n_states, -1), np.sqrt(variances).reshape(n_states, -1), noise)
+
+
+def completed(means: Means, visits: Floats, wanted: Bools) -> Means:
+    """Predict untried pairs by a low-rank fit to the tried ones, where that is surer than their group's mean.
+
+    Args:
+        means: as ``pooled_means`` gives them.
+        visits: (S, A), the number of samples.
+        wanted: (S, A), the pairs whose means matter.
+
+    Returns:
+        The means, changed only for pairs that are wanted and untried, in states that were tried.
+    """
+    tried = visits > 0
+    missing = wanted & ~tried & tried.any(axis=1, keepdims=True) & (means.errors > 0)
+    if min(tried.any(axis=1).sum(), tried.any(axis=0).sum()) < _FEWEST_TO_COMPLETE or not missing.any():
+        return means
+    from ...rewards.estimators import estimate_rewards  # slow to import, and seldom needed
+
+    estimate = estimate_rewards(*np.nonzero(tried), means.values[tried], visits.shape, noise="gaussian")
+    places = np.nonzero(missing)
+    values = means.values.copy()
+    errors = means.errors.copy()
+    values[places] = estimate.predict(*places)
+    errors[places] = estimate.stderr(*places)
+    surer = errors < _SURER * means.errors
+    return Means(np.where(surer, values, means.values), np.where(surer, errors, means.errors), means.noise, surer)
 
 
 def _variance_within(groups: Ints, sums: Floats, visits: Floats, noise: float) -> float | None:

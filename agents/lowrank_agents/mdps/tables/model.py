@@ -16,8 +16,9 @@ from ...transitions.estimate import TransitionEstimate
 from ...transitions.estimators import check_settings
 from ...transitions.kernel import KernelEstimate, estimate_kernel
 from ..base import CHUNK
-from .belief import blocks_of
 from .experience import Experience
+from .means import Means, completed
+from .prior import blocks_of
 
 Estimates = tuple[TransitionEstimate, ...]
 
@@ -34,7 +35,7 @@ class TableModel:
     """
 
     saved: ClassVar = {"n_samples": "n_samples", "experience": "experience", "warm_start": "_warm_start"}
-    transient: ClassVar[tuple[str, ...]] = ("_kernel", "_plan")
+    transient: ClassVar[tuple[str, ...]] = ("_kernel", "_means", "_plan")
 
     def __init__(self, shape: tuple[int, int], rank: int | None, method: str) -> None:
         check_settings(shape[0], rank, method, copies=shape[1])
@@ -45,14 +46,14 @@ class TableModel:
         self.experience = Experience(*shape)
         self._warm_start: dict[str, Any] | None = None
         self._kernel: KernelEstimate | None = None
+        self._means: Means | None = None
         self._plan: Plan | None = None
 
     def absorb(self, samples: Transitions, weights: Floats | None = None) -> None:
         """Count checked samples; each ``weights`` times, or once."""
         self.experience.add(samples, weights)
         self.n_samples += len(samples.actions)
-        self._kernel = None
-        self._plan = None
+        self._forget_results()
 
     @property
     def visits(self) -> Ints | Floats:
@@ -113,7 +114,11 @@ class TableModel:
     def _keep_warm_start(self) -> None:
         """Let later fits start from this one. Only steering does: a look changes nothing that follows."""
         self._warm_start = self.kernel.warm_start
+        self._forget_results()
+
+    def _forget_results(self) -> None:
         self._kernel = None
+        self._means = None
         self._plan = None
 
     def _blocks(self) -> Ints | None:
@@ -191,7 +196,7 @@ class TablePlanner(TableModel):
     @property
     def rewards(self) -> Floats:
         """The estimated mean reward of each state and action."""
-        return self.experience.rewards(self._blocks()).values
+        return self._reward_means().values.copy()
 
     @property
     def policy(self) -> Ints:
@@ -210,8 +215,21 @@ class TablePlanner(TableModel):
         """The best action found for each state."""
         return self.policy[states]
 
+    def _reward_means(self) -> Means:
+        if self._means is None:
+            self._means = self.experience.rewards(self._blocks())
+            if self.method == "refined":
+                self._means = completed(self._means, self.experience.visits, self.allowed)
+        return self._means
+
     def _best_plan(self, horizon: int | None) -> Plan:
-        return self._solve_within(self.rewards, self.gamma, horizon, self._usable())
+        rewards = self._reward_means()
+        usable = self._usable()
+        plan = self._solve_within(rewards.values, self.gamma, horizon, usable)
+        if rewards.predicted is None or usable[rewards.predicted].all() or self._is_predictable(plan):
+            return plan
+        # These pairs' rewards are known well enough, and where they lead is mostly chance anyway.
+        return self._solve_within(rewards.values, self.gamma, horizon, usable | rewards.predicted)
 
 
 def first_values(plan: Plan) -> Floats:

@@ -49,7 +49,7 @@ class OfflineTables(TablePlanner):
         going = self.continuing
         of_moving = np.transpose([backups.standard_errors(estimate, values) for estimate in self.estimates])
         of_ending = going * (1 - going) * self._expect(values) ** 2 / (self.experience.visits + 1)
-        of_rewards = self.experience.rewards(self._blocks()).errors
+        of_rewards = self._reward_means().errors
         return np.sqrt(of_rewards**2 + self.gamma**2 * (going * of_moving**2 + of_ending))
 
     def _surprises(self, plan: Plan) -> Floats:

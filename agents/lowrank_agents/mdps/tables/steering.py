@@ -12,10 +12,11 @@ from lowrank_envs.support.checks import Floats
 
 from ...collect import Request, Rollout
 from ..base import CHUNK
-from .belief import Belief, no_prior, prior_of
+from .belief import Belief
 from .model import TableModel
 from .pacing import Pacing
 from .policies import soft_greedy
+from .prior import no_prior, prior_of
 
 EXPLORING_GAMMA = 0.99
 """An explorer looks some hundred steps ahead whatever the task's discount: a far reward may be any size."""
@@ -88,7 +89,7 @@ class Steering(TableModel, ABC):
     def _explore(self, belief: Belief) -> tuple[Floats, Floats]:
         """The plan that meets something novel soonest, in this episode or a later one.
 
-        A pair counts as novel with the chance ``belief.interest``, and nothing counts after that.
+        A step counts as a success with the chance ``belief.interest``, and nothing counts after that.
 
         Returns:
             The discounted chance of success from each state, (S,), and the policy, (S, A).
