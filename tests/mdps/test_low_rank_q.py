@@ -43,6 +43,25 @@ def test_it_samples_everything_when_q_has_full_rank():
     assert not agent.anchors and error(agent, env) < 0.02
 
 
+@pytest.mark.parametrize("noise_std", [0.0, 0.3])
+def test_an_outlying_entry_off_the_anchors_is_found(noise_std):
+    rewards = instance().unwrapped.rewards.copy()
+    rewards[41, 77] += 2
+    env = instance(rewards=rewards, noise_std=noise_std)
+    agent = LowRankQ(env, seed=0).learn(400_000)
+    assert agent.anchors and agent.policy[41] == 77 and error(agent, env) < 0.2
+
+
+def test_the_anchors_widen_where_only_the_anchors_are_of_low_rank():
+    first = LowRankQ(instance(), seed=0).learn(5000).visits >= 4
+    rewards = instance().unwrapped.rewards + 0.3 * ~first * np.random.default_rng(0).standard_normal(
+        first.shape
+    )
+    env = instance(rewards=rewards)
+    agent = LowRankQ(env, rank=3, seed=0).learn(200_000)
+    assert not agent.anchors and error(agent, env) < 0.1
+
+
 def test_termination_is_respected():
     env = GenerativeAccess(gym.make("FrozenLake-v1", is_slippery=False))
     kernel, rewards, continuing = OutcomeTable(env).to_arrays()

@@ -7,10 +7,20 @@ import gymnasium as gym
 import numpy as np
 import pytest
 
-from lowrank_agents import LowRankRL, OfflineRL, OptimisticExplorer, QLearning, RFExpress, SpectralExplorer
+from lowrank_agents import (
+    PSRL,
+    UCBVI,
+    LowRankRL,
+    OfflineRL,
+    OptimisticExplorer,
+    QLearning,
+    RFExpress,
+    RMax,
+    SpectralExplorer,
+)
 from lowrank_envs import ForwardAccess, GenerativeAccess, RewardFree
 
-LEARNERS = [LowRankRL, OfflineRL, QLearning]
+LEARNERS = [LowRankRL, OfflineRL, QLearning, PSRL, UCBVI, RMax]
 EXPLORERS = [SpectralExplorer, OptimisticExplorer, RFExpress]
 AGENTS = LEARNERS + EXPLORERS
 REWARDS = np.random.default_rng(0).random((12, 3))
@@ -37,7 +47,7 @@ def test_a_saved_agent_goes_on_exactly(kind, tmp_path):
     assert env.unwrapped.n_samples == agent.num_timesteps == agent.visits.sum() == 510
 
 
-@pytest.mark.parametrize("kind", [LowRankRL, QLearning, OptimisticExplorer])
+@pytest.mark.parametrize("kind", [LowRankRL, QLearning, OptimisticExplorer, PSRL])
 def test_ask_and_tell_decide_as_learn_does(kind):
     own, other = ForwardAccess(make()), ForwardAccess(make())
     own.reset(seed=1), other.reset(seed=1)
@@ -87,7 +97,7 @@ class Corridor(gym.Env):
         return self.state, float(self.state == 8), self.state == 8, False, {}
 
 
-@pytest.mark.parametrize("kind", [LowRankRL, OfflineRL, OptimisticExplorer, RFExpress])
+@pytest.mark.parametrize("kind", [LowRankRL, OfflineRL, OptimisticExplorer, RFExpress, PSRL, UCBVI, RMax])
 def test_offsets_termination_and_truncation(kind):
     agent = kind(gym.wrappers.TimeLimit(Corridor(), 4), seed=0).learn(600)
     plan = agent.plan() if agent.needs_rewards else agent.plan([[0, 0], [0, 0], [0, 1], [0, 0]])
@@ -116,9 +126,12 @@ def test_predict_takes_one_hot_observations_before_and_after_learning(kind):
 
 @pytest.mark.parametrize("kind", AGENTS)
 def test_unsupported_use_says_what_is_needed(kind):
-    for build, cause in [
+    boxes = [
         (lambda: kind(gym.make("CartPole-v1")), "DiscretizeObservation"),
         (lambda: kind(gym.make("Pendulum-v1")), "Discrete action"),
+    ]
+    for build, cause in [
+        *([] if kind.takes_vectors else boxes),
         (lambda: kind(), "n_states and n_actions"),
         (lambda: kind(make(), n_states=13), "12 states"),
         (lambda: kind(n_states=10**9, n_actions=4), "GB"),
@@ -149,6 +162,51 @@ def test_explorers_plan_only_after_learning(kind):
         explorer.plan(REWARDS.T)
     assert explorer.plan(REWARDS, horizon=5).policy.shape == (5, 12)
     assert env.n_samples == 360
+
+
+class Guarded(gym.Env):
+    """A ring of six states, each of which masks one of three actions. All pay -1: an untried one tempts."""
+
+    observation_space = gym.spaces.Discrete(6)
+    action_space = gym.spaces.Discrete(3)
+
+    def info(self):
+        return {"action_mask": np.int8(np.arange(3) != self.state % 3)}
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.state = 0
+        return self.state, self.info()
+
+    def step(self, action):
+        assert self.info()["action_mask"][action]
+        self.state = (self.state + int(self.np_random.integers(1, 3))) % 6
+        return self.state, -1.0, False, False, self.info()
+
+
+@pytest.mark.parametrize("kind", AGENTS)
+def test_no_masked_action_is_taken_predicted_or_planned(kind):
+    agent = kind(Guarded(), seed=0).learn(45)
+    states = np.arange(6)
+    for deterministic in (True, False):
+        assert (agent.predict(states, deterministic=deterministic)[0] != states % 3).all()
+    if not agent.needs_rewards:
+        tempting = 1.0 * (np.arange(3) == states[:, None] % 3)
+        assert (agent.plan(tempting).policy != states % 3).all()
+
+
+@pytest.mark.parametrize(
+    ("kind", "setting"),
+    [
+        (RMax, {"known_after": 0}),
+        (UCBVI, {"bonus_scale": -1}),
+        (PSRL, {"prior_samples": 0}),
+        (RMax, {"max_reward": np.nan}),
+    ],
+)
+def test_a_bad_setting_of_a_baseline_is_named(kind, setting):
+    with pytest.raises(ValueError, match=next(iter(setting))):
+        kind(make(), **setting)
 
 
 def test_the_papers_dense_estimator_is_refused_before_any_sampling():

@@ -56,6 +56,17 @@ def test_shifting_and_scaling_rewards_shifts_and_scales_values():
     np.testing.assert_allclose((moved.values + 1e7) / 50, plain.values, atol=1e-5)
 
 
+def test_a_weight_counts_as_that_many_steps():
+    _, log = logged(300, noise_std=0.3)
+    ended = np.arange(300) % 7 == 0
+    weights = np.arange(300) % 4
+    settings = {"n_states": 20, "method": "counts"}
+    weighted = OfflineRL.from_arrays(*log, ended, weights=weights, **settings)
+    repeated = OfflineRL.from_arrays(*(np.repeat(column, weights) for column in (*log, ended)), **settings)
+    np.testing.assert_array_equal(weighted.visits, repeated.visits)
+    np.testing.assert_allclose(weighted.plan().values, repeated.plan().values)
+
+
 STEPS = pd.DataFrame(
     [["007", "go", 0, "NA", False], ["007", "quit", 0.5, "end", True], ["NA", "go", 1, "end", True]] * 30,
     columns=["state", "action", "reward", "next_state", "terminated"],

@@ -25,6 +25,9 @@ class RFExpress(OptimisticExplorer):
         seed: of the environment's first reset.
     """
 
+    takes_vectors = False
+    takes_box_actions = False
+
     def __init__(
         self,
         env: Any = None,

@@ -92,7 +92,9 @@ def completed(means: Means, visits: Floats, wanted: Bools) -> Means:
     values[places] = estimate.predict(*places)
     errors[places] = estimate.stderr(*places)
     surer = errors < _SURER * means.errors
-    return Means(np.where(surer, values, means.values), np.where(surer, errors, means.errors), means.noise, surer)
+    return Means(
+        np.where(surer, values, means.values), np.where(surer, errors, means.errors), means.noise, surer
+    )
 
 
 def _variance_within(groups: Ints, sums: Floats, visits: Floats, noise: float) -> float | None:

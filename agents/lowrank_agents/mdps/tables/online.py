@@ -60,4 +60,6 @@ class OnlineTables(Steering, TablePlanner):
         variance = (belief.samples * variance + usual) / (belief.samples + 1)
         errors = np.sqrt(rewards.errors**2 + self.gamma**2 * variance / (belief.samples + 1))
         bonus = _ERRORS * errors + span * belief.interest
-        return self._behaviour_for(belief, dynamics.iterate(rewards.values + bonus, self.gamma, values)[1], bonus)
+        return self._behaviour_for(
+            belief, dynamics.iterate(rewards.values + bonus, self.gamma, values)[1], bonus
+        )

@@ -87,4 +87,6 @@ def _waste(before: Floats, recent: Floats, blocks: Ints) -> float:
         recent = np.transpose([np.bincount(blocks, column) for column in recent.T])
     taken = recent[recent > 0]
     first = before[recent > 0] + 1
-    return float((taken / first).sum() / (digamma(first + taken) - digamma(first)).sum()) if len(taken) else 1.0
+    return (
+        float((taken / first).sum() / (digamma(first + taken) - digamma(first)).sum()) if len(taken) else 1.0
+    )

@@ -67,7 +67,9 @@ def prior_of(kernel: KernelEstimate) -> Prior:
         worth[~weights.any(axis=1), action] = 0
         factors.append(_normalised(weights))
     stacked = sparse.vstack(factors, "csr") if is_shared else sparse.block_diag(factors, "csr")
-    prior = Prior(rows_of(stacked), rows_of(sparse.vstack(laws, "csr")), worth, np.empty(0, np.int64), np.empty(0))
+    prior = Prior(
+        rows_of(stacked), rows_of(sparse.vstack(laws, "csr")), worth, np.empty(0, np.int64), np.empty(0)
+    )
 
     blocks = blocks_of(kernel)
     if blocks is None or kernel.between is None:

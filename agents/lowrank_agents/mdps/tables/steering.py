@@ -70,7 +70,7 @@ class Steering(TableModel, ABC):
             return False
         first_tries = (recent > 0) & (recent == self.experience.visits)
         if len(self._prior.blocks) and (self._prior.worth[first_tries] < 1).any():
-            return True  # only a refit, which is cheap with blocks, shows them what one of their states has found
+            return True  # only a refit, which is cheap with blocks, shares what was found
         is_discovering = self._states_left() > (1 + _MANY_NEW_STATES) * self._states_at_fit
         return self.n_samples >= (_GROWTH_DISCOVERING if is_discovering else _GROWTH) * self._fitted_at
 
