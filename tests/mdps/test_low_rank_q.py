@@ -59,7 +59,8 @@ def test_the_anchors_widen_where_only_the_anchors_are_of_low_rank():
     )
     env = instance(rewards=rewards)
     agent = LowRankQ(env, rank=3, seed=0).learn(200_000)
-    assert not agent.anchors and error(agent, env) < 0.1
+    every_entry = LowRankQ(instance(rewards=rewards), anchors=False, seed=0).learn(200_000)
+    assert not agent.anchors and error(agent, env) < 1.3 * error(every_entry, env)
 
 
 def test_termination_is_respected():

@@ -11,7 +11,7 @@ _NOISE_MARGIN = 1.1  # over the largest singular value of pure noise, which is o
 _ROUNDING = 1e-9  # relative to Q's range
 _SIGNIFICANT = 2.0  # standard errors by which the residuals must exceed their noise to count
 _SUSPECT = 4.0  # standard errors from the completion, past which an entry is sampled like an anchor
-_CONFIRMED_AFTER = 8  # samples that an entry needs to overrule the completion alone
+_CONFIRMED_AFTER = 16  # samples that an entry needs to overrule the completion alone
 
 
 class Backups(NamedTuple):
@@ -97,7 +97,7 @@ def check(completed: Floats, backups: Backups, off_anchors: Bools) -> Check:
     seen = visits > 0
     residuals = np.where(seen, backups.means - completed, 0.0)
     rounding = (_ROUNDING * np.abs(completed).max()) ** 2 + 1e-300
-    mean_variances = np.maximum(backups.variances, backups.noise) / np.maximum(visits, 1) + rounding
+    mean_variances = _largest_variances(backups) / np.maximum(visits, 1) + rounding
     suspects = residuals**2 > _SUSPECT**2 * mean_variances
 
     residual_variance = _excess(
@@ -110,6 +110,14 @@ def check(completed: Floats, backups: Backups, off_anchors: Bools) -> Check:
     # Past that reach the entry is no draw about the completion, so its own mean is all that is known of it.
     left_over[confirmed & (np.abs(left_over) > reach)] = 0
     return Check(completed + residuals - left_over, residual_variance, suspects)
+
+
+def _largest_variances(backups: Backups) -> Floats:
+    """An entry's own variance, or that of its row, its column or all: few samples miss rare outcomes."""
+    repeated = backups.visits > 1
+    by_row = backups.variances.sum(axis=1) / np.maximum(repeated.sum(axis=1), 1)
+    by_col = backups.variances.sum(axis=0) / np.maximum(repeated.sum(axis=0), 1)
+    return np.maximum(np.maximum.outer(by_row, by_col), np.maximum(backups.variances, backups.noise))
 
 
 def _excess(residuals: Floats, backups: Backups, entries: Bools) -> float:

@@ -23,6 +23,7 @@ from .prior import blocks_of
 Estimates = tuple[TransitionEstimate, ...]
 
 _SMALLEST_BATCH = 1024  # of samples that depend on no plan: below it, a request's overhead shows
+_CLEARLY_BETTER = 0.25  # the share of a guess's squared error that another prediction must remove
 
 
 class TableModel:
@@ -93,7 +94,8 @@ class TableModel:
         table = checked_table(rewards, *self.shape, "rewards")
         plan = self._solve(table, gamma, horizon, self.allowed)
         usable = self._usable()
-        if self.method == "spectral" or usable[self.allowed].all() or not self._is_predictable(plan):
+        unknown = self.allowed & ~usable
+        if self.method == "spectral" or not unknown.any() or not self._guess_misleads(plan, unknown):
             return plan
         return self._solve_within(table, gamma, horizon, usable)
 
@@ -131,18 +133,23 @@ class TableModel:
         """The allowed pairs that have a sample's worth of evidence, their own or their look-alikes'."""
         return self.allowed & ((self.experience.visits > 0) | (self.kernel.worth >= 1))
 
-    def _is_predictable(self, plan: Plan) -> bool:
-        """Whether the next value depends more on the pair than on chance, as where moves are local."""
-        values = first_values(plan)
-        values = values - values.mean()
-        weights = self.experience.visits - self.experience.endings
-        if not weights.any():
+    def _guess_misleads(self, plan: Plan, unknown: Bools) -> bool:
+        """Whether the estimate's guess for the ``unknown`` pairs, (S, A), would be a short cut.
+
+        It would if the moves seen are local: then a line through the value of the state that a move leaves
+        predicts the value that it reaches clearly better than the guess does.
+        """
+        moves = self.experience.transitions.matrix().tocoo()
+        if not moves.nnz:
             return True
-        means = self._expect(values)
-        overall = np.average(means, weights=weights)
-        between = np.average((means - overall) ** 2, weights=weights)
-        within = np.average(self._expect(values**2) - means**2, weights=weights)
-        return bool(between > within)
+        values = first_values(plan)
+        shares = moves.data / moves.data.sum()
+        left = values[moves.row % len(values)]
+        left = left - shares @ left
+        reached = values[moves.col] - self._expect(values)[unknown].mean()
+        of_guess = shares @ reached**2
+        explained = (shares @ reached) ** 2 + (shares @ (left * reached)) ** 2 / (shares @ left**2 or 1.0)
+        return bool(explained > _CLEARLY_BETTER * of_guess)
 
     def _solve_within(self, rewards: Floats, gamma: float | None, horizon: int | None, usable: Bools) -> Plan:
         """The best plan of ``usable`` pairs. A state that has none leads to the worst state that has."""
@@ -150,7 +157,8 @@ class TableModel:
         choices = np.where(blind[:, None], self.allowed, usable)
         plan = self._solve(rewards, gamma, horizon, choices)
         blind &= ~self.experience.terminal
-        if horizon is not None or not (blind & self._entered()).any() or not self._is_predictable(plan):
+        dead_ends = self.allowed & (blind & self._entered())[:, None]
+        if horizon is not None or not dead_ends.any() or not self._guess_misleads(plan, dead_ends):
             return plan
         worst = plan.values[usable.any(axis=1)].min()
         ahead = checked_gamma(gamma, horizon) * worst
@@ -226,10 +234,11 @@ class TablePlanner(TableModel):
         rewards = self._reward_means()
         usable = self._usable()
         plan = self._solve_within(rewards.values, self.gamma, horizon, usable)
-        if rewards.predicted is None or usable[rewards.predicted].all() or self._is_predictable(plan):
+        unknown = ~usable & (False if rewards.predicted is None else rewards.predicted)
+        if not unknown.any() or self._guess_misleads(plan, unknown):
             return plan
         # These pairs' rewards are known well enough, and where they lead is mostly chance anyway.
-        return self._solve_within(rewards.values, self.gamma, horizon, usable | rewards.predicted)
+        return self._solve_within(rewards.values, self.gamma, horizon, usable | unknown)
 
 
 def first_values(plan: Plan) -> Floats:
