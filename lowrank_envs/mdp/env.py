@@ -138,18 +138,38 @@ class LowRankMDP(gym.Env[Any, Any]):
         return one_hot_vectors(state, self.n_states) if self.one_hot else state, reward, False, False, {}
 
     def render(self) -> Any:
-        """A frame of the kernel beside the moves made, or None without a ``render_mode``."""
+        """Draw the kernel beside the moves made.
+
+        Returns:
+            An RGB frame, or None without a ``render_mode``.
+        """
         return None if self._visits is None else self._visits.frame()
 
     def draw_starts(self, count: int) -> Ints:
-        """The first states of ``count`` episodes."""
+        """Draw where episodes begin.
+
+        Args:
+            count: the number of episodes.
+
+        Returns:
+            The first state of each.
+        """
         return sampling.draw_many(self._starts, np.zeros(count, np.int64), self.np_random.random(count))
 
     def _draw_start(self) -> int:
         return sampling.draw(self._starts, 0, self.np_random.random())
 
     def serve(self, states: Ints, actions: Ints, rng: np.random.Generator) -> tuple[Ints, Floats]:
-        """Next states and rewards of checked, flat pairs. The running episode stays where it is."""
+        """Sample one step from each of many pairs. The running episode stays where it is.
+
+        Args:
+            states: checked and flat.
+            actions: one for each state, likewise.
+            rng: the source of the moves and the noise.
+
+        Returns:
+            The next states, and the rewards.
+        """
         next_states = sampling.move_many(*self.kernel.tables, states, actions, rng.random((len(states), 2)))
         rewards = self._means.take(states * self.n_actions + actions)
         self._finish(states, rewards, next_states, rng)

@@ -12,10 +12,15 @@ from lowrank_envs.support.spaces import Spaces
 
 @dataclass(frozen=True, eq=False)
 class Plan:
-    """An optimal ``policy`` (S,), its ``values`` (S,) and ``q_values`` (S, A), all read-only.
+    """An optimal policy with its values. The arrays are read-only, and count states and actions from zero.
 
-    With a horizon, each has a leading axis for the step. They count states and actions from zero;
-    ``predict`` speaks the environment's own numbers if the plan has its ``spaces``.
+    With a horizon, each array has a leading axis for the step.
+
+    Attributes:
+        policy: (S,), the best action in each state.
+        values: (S,), the value of each state.
+        q_values: (S, A), the value of each state and action.
+        spaces: the environment's, if known; ``predict`` then speaks its own numbers.
     """
 
     policy: Ints
@@ -29,6 +34,7 @@ class Plan:
 
     @property
     def horizon(self) -> int | None:
+        """The number of steps planned for, or None for a discounted plan."""
         return len(self.policy) if self.policy.ndim == 2 else None
 
     def predict(
@@ -40,9 +46,17 @@ class Plan:
         *,
         step: int = 0,
     ) -> tuple[Any, Any]:
-        """One action for each observation, and ``state`` unchanged, as in Stable-Baselines3.
+        """Choose actions, as an algorithm of Stable-Baselines3 does.
 
-        A plan with a horizon acts as at that ``step`` of the episode.
+        Args:
+            observation: one, or a batch with one for each environment.
+            state: handed back unchanged.
+            episode_start: not used.
+            deterministic: not used, since a plan always is.
+            step: with a horizon, the step of the episode.
+
+        Returns:
+            An action for each observation, and ``state``.
         """
         policy = (
             self.policy if self.horizon is None else self.policy[checks.index(step, self.horizon, "step")]
