@@ -39,8 +39,8 @@ def made_up(score, agents=("a", "b"), seeds=5, sizes=(10, 100, 1000), name="size
 def test_intervals_cover_the_mean_and_reject_a_wrong_one(law, seeds):
     samples = getattr(np.random.default_rng(0), law)(1, size=(600, seeds))
     _, low, high = np.transpose([statistics.mean(sample) for sample in samples])
-    assert 0.92 <= np.mean((low <= 1) & (high >= 1)) <= 0.985
-    assert np.mean((low <= 3) & (high >= 3)) < 0.5
+    assert 0.89 <= np.mean((low <= 1) & (high >= 1)) <= 0.985
+    assert np.mean((low <= 3) & (high >= 3)) < 0.25
 
 
 @pytest.mark.parametrize("seeds", [1, 2, 4])

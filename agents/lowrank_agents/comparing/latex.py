@@ -67,7 +67,7 @@ def table(content: Table, caption: str, bold: Collection[tuple[int, int]] = ()) 
     columns = "l" * content.labels + "r" * (len(content.header) - content.labels)
     parts = [
         r"\begin{table}",
-        r"\centering\small\setlength{\tabcolsep}{4pt}",
+        r"\centering\small\setlength{\tabcolsep}{4pt}\setlength{\belowcaptionskip}{4pt}",
         rf"\caption{{{text(caption)}}}",
         rf"\lowrankfit{{\begin{{tabular}}{{@{{}}{columns}@{{}}}}",
         r"\toprule",

@@ -20,7 +20,7 @@ from .experiment import Experiment
 from .metrics import METRICS
 
 _MAX_PANELS = 48  # beyond this a figure is of no use, and slow; results.csv has everything
-_PANEL_HEIGHT = 2.3  # inches, without the legend
+_PANEL_HEIGHT = 2.4  # inches, without the legend
 _LEGEND_ROW = 0.14  # inches
 _LONGEST_LABEL = 40  # characters that fit across a column beside a slope
 _LONGEST_TITLE = 50  # characters

@@ -24,8 +24,8 @@ class Estimate(NamedTuple):
 def mean(values: ArrayLike, of: Callable[[Any], Any] = np.asarray) -> Estimate:
     """The mean over seeds, or a smooth function of it.
 
-    The interval is Student's, widened on the side of the longer tail by Hall's cubic transformation, which
-    removes the leading effect of skew on the t statistic. A function gets the same from the jackknife.
+    The interval is Student's, widened on the side of the longer tail by the shift that skew gives the
+    quantiles of the t statistic (Cornish and Fisher's first term). A function gets it from the jackknife.
 
     Args:
         values: (seeds, ...) scores.
@@ -50,17 +50,11 @@ def mean(values: ArrayLike, of: Callable[[Any], Any] = np.asarray) -> Estimate:
         return Estimate(centre, centre, centre)
     skewness = n / ((n - 1) * (n - 2)) * np.sum((residuals / deviation) ** 3)
     quantile = stats.t.ppf((1 + LEVEL) / 2, n - 1)
-    bend = skewness / (6 * np.sqrt(n))
-    below = max(quantile, _unskewed(quantile, bend))
-    above = max(quantile, -_unskewed(-quantile, bend))
+    shift = skewness * (1 + 2 * quantile**2) / (6 * np.sqrt(n))
     error = deviation / np.sqrt(n)
-    return Estimate(centre, float(centre - below * error), float(centre + above * error))
-
-
-def _unskewed(quantile: float, bend: float) -> float:
-    """The inverse of t + 2·bend·t² + (4/3)·bend²·t³ + bend, in a form that is exact at a bend of zero."""
-    root = np.cbrt(1 + 6 * bend * (quantile - bend))
-    return 3 * (quantile - bend) / (root**2 + root + 1)
+    low = centre - (quantile - min(shift, 0)) * error
+    high = centre + (quantile + max(shift, 0)) * error
+    return Estimate(centre, float(low), float(high))
 
 
 def median(values: ArrayLike) -> Estimate:

@@ -11,7 +11,7 @@ import numpy as np
 from matplotlib import font_manager
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
-from matplotlib.transforms import offset_copy
+from matplotlib.transforms import ScaledTranslation
 
 from lowrank_envs.support.files import atomic_write
 
@@ -94,7 +94,7 @@ def look(place: int) -> dict[str, Any]:
 def legend_below(axes: Any, handles: Sequence[Any], labels: Sequence[str], columns: int = 1) -> None:
     """A legend under the axes and their label, where it hides no data."""
     below = axes.xaxis.get_tightbbox().height / axes.figure.dpi
-    anchor = offset_copy(axes.transAxes, axes.figure, y=-below)
+    anchor = axes.transAxes + ScaledTranslation(0, -below, axes.figure.dpi_scale_trans)
     placed = {"loc": "upper center", "bbox_to_anchor": (0.45, 0), "bbox_transform": anchor}
     tight = {"columnspacing": 1.0, "labelspacing": 0.3, "handlelength": 2.8, "handletextpad": 0.5}
     legend = axes.legend(handles, ["-"] * len(labels), ncols=columns, **placed, **tight)
@@ -107,7 +107,7 @@ def log_scale(axes: Any, which: str, span: float = np.inf) -> None:
     axes.set(**{f"{which}scale": "log"})
     axis = getattr(axes, f"{which}axis")
     axis.set_major_locator(
-        LogLocator(subs=(1,) if span > 50 else (1, 2, 5) if span > 5 else (1, 1.5, 2, 3, 5, 7))
+        LogLocator(subs=(1,) if span > 300 else (1, 2, 5) if span > 5 else (1, 1.5, 2, 3, 5, 7))
     )
     axis.set_major_formatter(FuncFormatter(lambda value, _: _tick(value)))
     axis.set_minor_formatter(NullFormatter())
