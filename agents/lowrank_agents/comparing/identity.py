@@ -24,6 +24,7 @@ import numpy as np
 
 _OUR_PACKAGES = ("lowrank_envs", "lowrank_agents")
 _REPORTED = ("lowrank-rl", "numpy", "scipy", "numba", "gymnasium")
+_NOT_PICKLED = (pickle.PicklingError, AttributeError, TypeError)
 _SCALARS = bool | int | float | str | None
 
 
@@ -46,10 +47,13 @@ def _content(value: Any) -> str:
     import cloudpickle
     import joblib
 
-    try:
+    with suppress(*_NOT_PICKLED):
         return joblib.hash(value)
-    except (pickle.PicklingError, AttributeError):  # it holds a lambda or a local class
+    if isinstance(value, FunctionType) and (own := UsersCode(value).digest):
+        return own  # unlike its pickle, this stays the same when a lambda moves down its file
+    with suppress(*_NOT_PICKLED):
         return hashlib.sha256(cloudpickle.dumps(value)).hexdigest()
+    return digest(repr(value))  # a lock or a connection, say
 
 
 def digest(value: Any) -> str:

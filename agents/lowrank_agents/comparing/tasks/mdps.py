@@ -24,6 +24,7 @@ FAR_SIGHTED = 0.99
 NEAR_SIGHTED = 0.9
 """The discount on this library's random families, which mix within a few steps."""
 
+_ROUNDING = 1e-10  # a smaller relative gap is zero, so that optimal agents tie
 _RESETS = 1000  # to estimate the law of the first state, where an environment does not publish it
 
 
@@ -72,7 +73,8 @@ class MDP(Task):
     def tally(self) -> Scores:
         if self._action_gaps is None:
             plan = solve(self._kernel, self._rewards, self.facts["gamma"], continuing=self._continuing)
-            self._action_gaps = plan.q_values.max(axis=1, keepdims=True) - plan.q_values
+            gaps = plan.q_values.max(axis=1, keepdims=True) - plan.q_values
+            self._action_gaps = np.where(gaps > _ROUNDING * np.abs(plan.values)[:, None], gaps, 0.0)
         return {"regret": float((self._visits * self._action_gaps).sum())}
 
     def walked(self) -> int:
@@ -110,7 +112,7 @@ class MDP(Task):
         gap = normalised_gap(
             self._kernel, rewards, policy, gamma, initial=self._initial, continuing=self._continuing
         )
-        return max(0.0, gap)
+        return gap if gap > _ROUNDING else 0.0
 
 
 def _discount(truth: Any) -> float:
