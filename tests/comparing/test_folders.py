@@ -8,7 +8,6 @@ from pathlib import Path
 import pytest
 
 from lowrank_agents import Comparison, compare
-from lowrank_agents.comparing import plots
 from lowrank_agents.comparing.identity import UsersCode
 
 HERE = Path(__file__).parent
@@ -46,11 +45,6 @@ class Helped(Mine):
 
 UNUSED = 1
 """
-
-
-@pytest.fixture(autouse=True)
-def no_figures(monkeypatch):
-    monkeypatch.setattr(plots, "draw", lambda *_: None)
 
 
 @pytest.fixture

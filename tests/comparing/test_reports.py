@@ -16,6 +16,11 @@ from lowrank_agents.reporting.terminal import markdown
 AWKWARD = r"[_a] 50% & $x^2$ #1 {b} ~\input{c} <|> -- " + '"`é γ 東'
 
 
+@pytest.fixture
+def no_figures():
+    """Here they are drawn."""
+
+
 def made_up(score, agents=("a", "b"), seeds=5, sizes=(10, 100, 1000), name="size"):
     """A comparison whose regret is ``score(agent, seed, size)``."""
     problems = [{"env": "Env-v0", "settings": {name: size}, "access": "episodes"} for size in sizes]

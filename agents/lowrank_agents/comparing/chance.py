@@ -5,6 +5,8 @@ from typing import Any, Self
 
 from gymnasium.vector import utils as batches
 
+from .tasks.episodes import batch_of
+
 
 class RandomActions:
     """Draws every action uniformly from the action space, while it learns and when it is scored.
@@ -32,5 +34,4 @@ class RandomActions:
     def predict(self, observations: Any, deterministic: bool = False) -> tuple[Any, None]:
         """A batch of actions for a batch of observations."""
         actions = [self._actions.sample() for _ in batches.iterate(self._seen, observations)]
-        empty = batches.create_empty_array(self._actions, len(actions))
-        return batches.concatenate(self._actions, actions, empty), None
+        return batch_of(self._actions, actions), None

@@ -120,14 +120,17 @@ class Folder:
                     self._require_unedited(run, record)
                     self.finished[run.key] = record
         _require_one_version(self.path, self.finished.values())
-        unfinished = {run.agent.label: run for run in self._runs if run.key not in self.finished}
-        for record in self.finished.values():
-            run = unfinished.get(record["run"]["agent"])
-            if run and _maker(record) != _maker({"code": run.code, "versions": versions(run.agent.is_sb3)}):
-                raise ValueError(
-                    f"{self.path} holds runs of {run.agent.label} from {other_version(record)}, which "
-                    f"cannot be averaged with new ones: {_ELSEWHERE}. Comparison.load reads the old ones"
-                )
+        stored = {record["run"]["agent"]: record for record in self.finished.values()}
+        for run in self._runs:
+            if run.key not in self.finished and run.agent.label in stored:
+                self._require_same_version(run, stored[run.agent.label])
+
+    def _require_same_version(self, run: Run, stored: Record) -> None:
+        if _maker(stored) != _maker({"code": run.code, "versions": versions(run.agent.is_sb3)}):
+            raise ValueError(
+                f"{self.path} holds runs of {run.agent.label} from {other_version(stored)}, which cannot be "
+                f"averaged with new ones: {_ELSEWHERE}. Comparison.load reads the old ones"
+            )
 
     def _require_unedited(self, run: Run, record: Record) -> None:
         for part, name in (("agent", run.agent.label), ("environment", run.problem.source.name)):

@@ -61,8 +61,8 @@ def version_notes(records: Iterable[dict[str, Any]]) -> list[str]:
 
 def provenance(experiment: Experiment, records: Iterable[dict[str, Any]]) -> list[Block]:
     """What each agent was told, the settings, the seeds and the versions."""
-    told = {}
-    used = {}
+    told: dict[tuple[str, str], None] = {}
+    used: dict[str, None] = {}
     for record in records:
         told[record["run"]["agent"], _listed(record["told"]) or "nothing"] = None
         used |= dict.fromkeys(f"{name} {version}" for name, version in record["versions"].items())

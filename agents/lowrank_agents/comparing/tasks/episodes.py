@@ -81,8 +81,14 @@ class Episodes(Task):
         return totals, lengths
 
 
+def batch_of(space: Any, items: list[Any]) -> Any:
+    """Members of a space, laid out as in Gymnasium's vector environments."""
+    empty: Any = batches.create_empty_array(space, len(items))
+    return batches.concatenate(space, items, empty)
+
+
 class _Actor:
-    """Asks an agent for a batch of actions, laid out as in Gymnasium's vector environments.
+    """Asks an agent for a batch of actions.
 
     A recurrent agent, whose ``predict`` returns a state, gets it back at the next step.
     """
@@ -96,9 +102,7 @@ class _Actor:
         self._memory: dict[str, Any] = {}
 
     def act(self, observations: list[Any]) -> list[Any]:
-        empty = batches.create_empty_array(self._seen, self._count)
-        batch = batches.concatenate(self._seen, observations, empty)
-        answer = self._predict(batch, deterministic=True, **self._memory)
+        answer = self._predict(batch_of(self._seen, observations), deterministic=True, **self._memory)
         if not (isinstance(answer, tuple) and len(answer) == 2):
             raise ValueError(BAD_PREDICTION)
         actions, state = answer
