@@ -30,6 +30,10 @@ _SPAN = 100  # the last checkpoint over the first: two decades show the shape of
 class RunsFailed(RuntimeError):
     """Raised by ``compare`` once all other runs are finished and saved.
 
+    Args:
+        message: how many failed, with the first one's traceback.
+        comparison: kept as the attribute of that name.
+
     Attributes:
         comparison: the results of those others, with the errors in its ``failures``.
     """
