@@ -45,7 +45,7 @@ def test_intervals_cover_the_mean_and_reject_a_wrong_one(law, seeds):
     samples = getattr(np.random.default_rng(0), law)(1, size=(600, seeds))
     _, low, high = np.transpose([statistics.mean(sample) for sample in samples])
     assert 0.89 <= np.mean((low <= 1) & (high >= 1)) <= 0.985
-    assert np.mean((low <= 3) & (high >= 3)) < 0.25
+    assert np.mean((low <= 4) & (high >= 4)) < 0.2
 
 
 @pytest.mark.parametrize("seeds", [1, 2, 4])

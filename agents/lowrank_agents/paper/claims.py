@@ -10,10 +10,17 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-import lowrank_agents as lr
 from lowrank_envs import ForwardAccess, GenerativeAccess
 from lowrank_envs.support.checks import Floats
 from lowrank_envs.support.seeding import Purpose, stream
+
+from ..bandits.etc import ExploreThenCommit
+from ..bandits.sme_ae import SMEAE
+from ..mdps.spectral_explorer import SpectralExplorer
+from ..planning import value_gap
+from ..rewards.estimators import estimate_rewards
+from ..spectral.measures import max_entry_error, max_row_error, subspace_error
+from ..transitions.estimators import estimate_chain, estimate_transitions
 
 NOISE = 0.1
 """The deviation of the rewards, as in the default bandit."""
@@ -67,17 +74,17 @@ def _splits(samples: int, n_states: int) -> int:
 
 
 def _subspace_error(estimate: Any, truth: Floats) -> float:
-    return lr.subspace_error(estimate.left, np.linalg.svd(truth)[0][:, : estimate.rank])
+    return subspace_error(estimate.left, np.linalg.svd(truth)[0][:, : estimate.rank])
 
 
 def reward_errors(seed: int, samples: int = 1_000_000, size: int = 200) -> Measured:
     """Model I: the errors from uniformly drawn entries of a matrix with m + n = ``size``."""
     truth = _bandit(seed, size).unwrapped
     arms = stream(seed, Purpose.AGENT).integers(truth.means.size, size=samples)
-    estimate = lr.estimate_rewards(*np.divmod(arms, size // 2), truth.pull(arms), truth.shape, 2, "spectral")
+    estimate = estimate_rewards(*np.divmod(arms, size // 2), truth.pull(arms), truth.shape, 2, "spectral")
     return {
         "subspace": _subspace_error(estimate, truth.means),
-        "entry": lr.max_entry_error(estimate, truth.means),
+        "entry": max_entry_error(estimate, truth.means),
     }
 
 
@@ -86,29 +93,29 @@ def generative_errors(seed: int, samples: int = 1_000_000, size: int = 50) -> Me
     env = _mdp(seed, size, 1)
     states = stream(seed, Purpose.AGENT).integers(size, size=samples)
     next_states, _ = GenerativeAccess(env).sample(states, 0)
-    return _kernel_errors(lr.estimate_transitions(states, next_states, size, 3, "spectral"), env)
+    return _kernel_errors(estimate_transitions(states, next_states, size, 3, "spectral"), env)
 
 
 def forward_errors(seed: int, samples: int = 4_000_000, size: int = 50) -> Measured:
     """Model II(b): the errors from one trajectory of a chain of ``size`` states."""
     env = _mdp(seed, size, 1)
     path = ForwardAccess(env).rollout(np.zeros(size, int), samples + 1).states
-    return _kernel_errors(lr.estimate_chain(path, size, 3, "spectral", _splits(samples, size)), env)
+    return _kernel_errors(estimate_chain(path, size, 3, "spectral", _splits(samples, size)), env)
 
 
 def _kernel_errors(estimate: Any, env: Any) -> Measured:
     truth = env.unwrapped.kernel.to_dense()[0]
     return {
-        "row, ℓ₁": lr.max_row_error(estimate, truth, norm=1),
+        "row, ℓ₁": max_row_error(estimate, truth, norm=1),
         "subspace": _subspace_error(estimate, truth),
-        "entry": lr.max_entry_error(estimate, truth),
+        "entry": max_entry_error(estimate, truth),
     }
 
 
 def etc_regret(seed: int, samples: int = 1_000_000, size: int = 80) -> Measured:
     """The regret of explore-then-commit at a horizon of ``samples``."""
     env = _bandit(seed, size, gap=0.25)
-    agent = lr.ExploreThenCommit(env, rank=2, horizon=samples, method="spectral", seed=seed)
+    agent = ExploreThenCommit(env, rank=2, horizon=samples, method="spectral", seed=seed)
     return {"regret": _committed_regret(agent.learn(agent.exploration_length), env, samples)}
 
 
@@ -121,7 +128,7 @@ def _committed_regret(agent: Any, env: Any, horizon: int) -> float:
 def stopping_time(seed: int, size: int = 30, closeness: float = 32 / 3) -> Measured:
     """The samples that SME-AE takes where the smallest gap is 1/``closeness``."""
     env = _bandit(seed, size, gap=1 / closeness)
-    agent = lr.SMEAE(env, rank=2, delta=DELTA, constant=C_IDENTIFY, seed=seed).identify()
+    agent = SMEAE(env, rank=2, delta=DELTA, constant=C_IDENTIFY, seed=seed).identify()
     return {
         "samples": agent.num_timesteps,
         "samples ÷ log³": agent.num_timesteps / math.log(size * closeness**2 / DELTA) ** 3,
@@ -130,7 +137,7 @@ def stopping_time(seed: int, size: int = 30, closeness: float = 32 / 3) -> Measu
 
 
 def _sme_ae_regret(env: Any, horizon: int, seed: int) -> float:
-    agent = lr.SMEAE(env, rank=2, horizon=horizon, constant=C_REGRET, seed=seed).identify(horizon)
+    agent = SMEAE(env, rank=2, horizon=horizon, constant=C_REGRET, seed=seed).identify(horizon)
     return _committed_regret(agent, env, horizon)
 
 
@@ -152,7 +159,7 @@ def value_gaps(
     env = _mdp(seed, size, actions)
     gamma = 1 - 1 / horizon
     splits = _splits(samples // actions, size)
-    explorer = lr.SpectralExplorer(ForwardAccess(env), rank=3, method="spectral", splits=splits, seed=seed)
+    explorer = SpectralExplorer(ForwardAccess(env), rank=3, method="spectral", splits=splits, seed=seed)
     guess = np.array([estimate.to_dense() for estimate in explorer.learn(samples).estimates])
     truth = env.unwrapped.kernel.to_dense()
 
@@ -160,7 +167,7 @@ def value_gaps(
     values = 1.0 * (env.unwrapped.kernel.right.reshape(-1, size) > 1 / size)
     ties = [((v - gamma * guess @ v + _TIE_BREAK * (guess - truth) @ v).T + 1) / 2 for v in values]
     tables = [*ties, *stream(seed, Purpose.EVALUATION).random((RANDOM_REWARDS, size))]
-    gaps = [lr.value_gap(truth, R, explorer.plan(R, gamma=gamma), gamma, worst=True) for R in tables]
+    gaps = [value_gap(truth, R, explorer.plan(R, gamma=gamma), gamma, worst=True) for R in tables]
     bound = 2 * gamma * horizon**2 * np.abs(guess - truth).sum(axis=2).max()
     return {"ℓ₁ bound": bound, "worst reward tried": max(gaps)}
 
