@@ -13,7 +13,7 @@ from lowrank_agents import (
     LowRankThompson,
     RandomPlay,
 )
-from lowrank_agents.rewards.posterior import Chain, Summary
+from lowrank_agents.rewards.posterior import Posterior, Sampler
 from lowrank_envs import LowRankBandit, LowRankContextualBandit
 
 
@@ -73,11 +73,11 @@ def test_batches_are_diverse_and_fresh_ones_are_untried():
 def test_the_samplers_intervals_cover():
     inside, rng = [], np.random.default_rng(0)
     for seed in range(4):
-        env, chain = LowRankBandit(instance_seed=seed), Chain((40, 60), None, None)
+        env, chain = LowRankBandit(instance_seed=seed), Sampler((40, 60))
         env.reset(seed=seed)
         arms = rng.integers(2400, size=3000)
-        chain.cells.add(arms, env.pull(arms))
-        (block,) = Summary(chain, rng, 100).blocks()
+        chain.seen.add(arms, env.pull(arms))
+        (block,) = Posterior(chain, rng, 100).blocks()
         inside.append(np.abs(block.means - env.means.ravel()) / np.sqrt(block.variances))
     assert 0.94 < np.mean(np.array(inside) < 1.96) < 0.995
     assert np.mean(np.array(inside) < 1.96 * 0.6) < 0.94  # a planted error

@@ -2,7 +2,7 @@
 
 import math
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, Protocol, Self
 
 import numpy as np
@@ -24,6 +24,21 @@ class RowPolicy(Protocol):
     """Gives the column to play in each of k rows, among those that ``available`` (k, n) marks."""
 
     def __call__(self, rows: Ints, available: Bools | None = None, /) -> Ints: ...
+
+
+def in_blocks(choose: Callable[[Ints, Bools | None], Ints], columns: int) -> RowPolicy:
+    """A policy that gives ``choose`` few enough rows at a time for it to score each of their columns."""
+    step = max(1, factors.BLOCK_ENTRIES // columns)
+
+    def policy(rows: Ints, available: Bools | None = None, /) -> Ints:
+        if len(rows) <= step:
+            return choose(rows, available)
+        parts = (slice(start, start + step) for start in range(0, len(rows), step))
+        return np.concatenate(
+            [choose(rows[at], None if available is None else available[at]) for at in parts]
+        )
+
+    return policy
 
 
 class BanditAgent(Agent):
@@ -68,7 +83,7 @@ class BanditAgent(Agent):
         self.shape: Any = self._checked_shape(shape)
         self.n_arms = math.prod(self.shape)
         self.noise_std = None if noise_std is None else checks.number(noise_std, "noise_std")
-        self.spaces = Spaces(0, self.n_arms, observation_ndim=1)
+        self.spaces = Spaces(0, self.n_arms)
         self.contextual = False
         self._asked_by_row = False
         if self._collector is not None:
@@ -159,7 +174,8 @@ class BanditAgent(Agent):
         self.shape = larger
         self.n_arms = math.prod(larger)
         self._collector = None
-        self.spaces = Spaces(*larger) if self.contextual else Spaces(0, self.n_arms, observation_ndim=1)
+        self.env = None
+        self.spaces = Spaces(*larger) if self.contextual else Spaces(0, self.n_arms)
         return self
 
     @abstractmethod
@@ -168,7 +184,7 @@ class BanditAgent(Agent):
 
     @abstractmethod
     def _observe(self, arms: Ints, rewards: Floats) -> None:
-        """Learn from checked rewards, which ``num_timesteps`` already counts."""
+        """Learn from checked rewards, which ``samples_seen`` already counts."""
 
     @abstractmethod
     def _best_arm(self) -> int:
@@ -197,7 +213,7 @@ class BanditAgent(Agent):
         return self.rng.integers(self.n_arms, size=count or min(wanted, CHUNK))
 
     def _repeat(self, arm: int, count: int | None) -> Ints:
-        return np.full(count or min(max(self.num_timesteps, 1), CHUNK), arm)
+        return np.full(count or min(max(self.samples_seen, 1), CHUNK), arm)
 
     def _checked_shape(self, shape: Any) -> tuple[int, ...]:
         sizes = factors.checked_shape(shape)

@@ -1,130 +1,222 @@
-"""Thompson sampling on a low-rank model with a residual."""
+"""The default agent for reward: it samples the low-rank model's posterior, and plays the largest index."""
 
 import math
-from collections import Counter
-from collections.abc import Callable
+from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lowrank_envs.support import checks
-from lowrank_envs.support.checks import Floats, Ints
+from lowrank_envs.support import checks, factors
+from lowrank_envs.support.checks import Bools, Floats, Ints
 
-from ..rewards.posterior import NO_ARMS, Chain, Summary
-from .base import BanditAgent
+from ..rewards.kinds import checked_settings
+from ..rewards.posterior import Posterior, Sampler
+from .base import CHUNK, BanditAgent, RowPolicy, in_blocks
+from .batches import Outlook, allocate, shortlist
+from .contextual import ColumnChooser
 
-_WARM_UP = 10  # uniform pulls, which give the priors a centre and a scale
-_MEMORY = 500  # picks over which the share of new entries is averaged
+WARM_UP = 10
+"""Uniform pulls, which give the priors a centre and a scale."""
+BATCH_SHARE = 0.05
+"""The agent's own batch is this share of the steps so far, so the model is sampled log(T) times."""
+LEVELS_PER_PULL = 50
+"""It also has one pull for each so many levels: a large grid can use many first pulls at once."""
+LOOKAHEAD = 10.0
+"""With no horizon, the agent plans for this many times the steps so far, and as many for each level."""
+SWEEPS = 2
+"""Of the sampler, for each batch."""
+DISTINCT_IN_A_BATCH = 128
+"""A batch of a given size is spread over up to this many entries, where too little is known for fewer."""
+_MOST_PASSES = 16  # of the search, for a batch with more entries than the grid has levels
+_RECOMMENDING_DRAWS = 24
+_NO_ARMS = np.empty(0, np.int64)
 
 
 class LowRankThompson(BanditAgent):
-    """Plays the best entry of a sample from the posterior of M = μ + UVᵀ + E (see ``posterior``).
+    """Learns effects, low-rank interactions and a residual, and explores as far as the steps left can repay.
 
-    Rank, noise, offset and scale are learned as it goes. It departs from the textbook rule twice:
+    Each batch comes from a new Gibbs sample of the posterior. In place of a draw for every entry, which
+    would chase the luckiest of thousands, it plays the entries with the largest index: the mean given that
+    sample, plus a bonus for what is still in doubt (see ``optimism``).
 
-    - While it is still trying many new entries, one side's factors are taken at their conditional mean, so
-      a doubtful row is tried against a column that is known to be good, which teaches most and costs
-      least. Under heavy noise, where a whole factor can hide, the other side is drawn up to 40% wider.
-      As new entries get rare it moves to the full posterior, which checks the rest.
-    - An entry with N pulls is pulled up to N/2 times for one sample, but only once new entries are rare,
-      and at most √t/8 times. That saves samples of the posterior and never ends exploration.
+    Args:
+        env: the environment to learn from; None for an agent that is run by ``ask`` and ``tell``.
+        shape: the number of levels of each factor. Our own bandit environments supply it.
+        rank: the number of components; left out, it is learned.
+        noise_std: the standard deviation of the noise; left out, it is learned.
+        horizon: the number of rewards that it will have been told in all, when it stops. Left out or once
+            passed, the agent plans for several times the steps so far.
+        noise: ``"gaussian"``, ``"bernoulli"``, ``"poisson"``, ``"skewed"`` or ``"heavy"``; left out, learned.
+        bounds: ``(low, high)``, the least and the most that a mean can be; left out, learned.
+        seed: fixes the agent's random numbers.
     """
 
     serves_rows = True
-    transient = ("_recommended",)
+    any_factors = True
+    saved: ClassVar = {
+        "sampler": "_sampler",
+        "planned": "_planned",
+        "plan expires": "_plan_expires",
+        "pending": "_pending",
+        "admitted": "_admitted",
+    }
+    transient: ClassVar = ("_posterior", "_recommended")
 
     def __init__(
         self,
         env: Any = None,
         *,
-        shape: tuple[int, int] | None = None,
+        shape: Sequence[int] | None = None,
         rank: int | None = None,
         noise_std: float | None = None,
+        horizon: int | None = None,
+        noise: str | None = None,
+        bounds: tuple[float | None, float | None] | None = None,
         seed: int | None = None,
     ) -> None:
         super().__init__(env, shape=shape, noise_std=noise_std, seed=seed)
-        self.rank = None if rank is None else checks.matrix_rank(rank, self.shape)
-        self._chain = Chain(self.shape, self.rank, self.noise_std)
-        self._novelty = 1.0  # the share of recent picks that had been pulled once or never
-        self._warmth = 0.0  # from 0, for one side at its mean, to 1, for the full posterior
+        self.rank = None if rank is None else factors.checked_rank(rank, self.shape)
+        self.horizon = None if horizon is None else checks.whole(horizon, "horizon", 1)
+        self.noise, self.bounds = checked_settings(noise, bounds)
+        self._sampler = Sampler(self.shape, self.rank, self.noise_std, self.noise, self.bounds)
+        self._planned = _NO_ARMS  # the rest of a batch that ``ask(count)`` is handing out
+        self._plan_expires = 0
+        self._pending = 0  # pulls asked for and not yet told
+        self._admitted = 0.0  # the cells that came of the agent's own choices, and not of a user's log
 
-    def ask(self, count: int | None = None, *, rows: ArrayLike | None = None, fresh: bool = False) -> Ints:
-        """As ``BanditAgent.ask``. With ``fresh``, ``count`` distinct entries that have not been tried."""
+    def ask(
+        self,
+        count: int | None = None,
+        *,
+        rows: ArrayLike | None = None,
+        available: ArrayLike | None = None,
+        fresh: bool = False,
+    ) -> Ints:
+        """Say what to pull next.
+
+        Args:
+            count: how many arms to give; left out, the agent's own next batch.
+            rows: the row of each visitor, to be answered with a column.
+            available: with ``rows``, the columns on offer now: n booleans, or n for each visitor.
+            fresh: give ``count`` distinct entries that have not been tried.
+
+        Returns:
+            The arms; with ``rows``, a column for each, in the shape of ``rows``.
+        """
         if not fresh:
-            return super().ask(count, rows=rows)
-        if rows is not None or self.contextual:
+            return super().ask(count, rows=rows, available=available)
+        if rows is not None or available is not None:
             raise ValueError("fresh=True picks whole entries, so it cannot be given rows")
-        tried, count = self._chain.cells.arms, self._checked_count(1 if count is None else count)
-        if count > self.n_arms - len(tried):
-            raise ValueError(f"count is {count}, but only {self.n_arms - len(tried)} entries are untried")
-        if self.num_timesteps >= _WARM_UP:
-            return self._batch(count, np.sort(tried), lambda arms: np.ones(len(arms)))
-        arms = self.rng.choice(self.n_arms, count + len(tried), replace=False)
-        return arms[~np.isin(arms, tried)][:count]
+        self._require_whole_entries("ask(rows=...)")
+        seen = self._sampler.seen
+        count = self._checked_count(1 if count is None else count)
+        if count > self.n_arms - seen.size:
+            raise ValueError(f"count is {count}, but only {self.n_arms - seen.size} entries are untried")
+        self._asked_by_row = False
+        if self._warming_up:
+            arms = self.rng.choice(self.n_arms, count + seen.size, replace=False)
+            return arms[seen.find(arms) < 0][:count]
+        return self._plan(count, count, fresh=True)
+
+    @property
+    def _warming_up(self) -> bool:
+        return self._sampler.seen.total < WARM_UP or self._sampler.seen.flat
+
+    @property
+    def _steps_left(self) -> float:
+        steps = self._sampler.seen.total
+        if self.horizon is not None and steps < self.horizon:
+            return self.horizon - steps
+        return LOOKAHEAD * (steps + sum(self.shape))
+
+    def _batch_size(self) -> int:
+        steps = self._sampler.seen.total
+        return min(1 + sum(self.shape) // LEVELS_PER_PULL + int(BATCH_SHARE * steps), CHUNK)
 
     def _observe(self, arms: Ints, rewards: Floats) -> None:
-        self._chain.cells.add(arms, rewards)
-        vars(self).pop("_recommended", None)
+        seen = self._sampler.seen
+        known = seen.size
+        seen.add(arms, rewards)
+        asked = min(self._pending, len(arms))
+        self._pending -= asked
+        self._admitted += (seen.size - known) * asked / len(arms)
+        self._forget_recommendation()
 
     def _choose(self, count: int | None) -> Ints:
-        t, cells = self.num_timesteps, self._chain.cells
-        if t < _WARM_UP:
-            return self._uniform(count, _WARM_UP - t)
-        if count is not None:  # a batch at most doubles what is known of an entry, unless it is a large one
-            least = math.ceil(count / min(128, self.n_arms))
-            return self._batch(count, NO_ARMS, lambda arms: np.maximum(1 + cells.counts_of(arms), least))
-        arms, counts = self._draw(1 + min(sum(self.shape) // 50, 100) + min(t // 500, 8), NO_ARMS)
-        most: Any = min(math.sqrt(t) / 8, (0.03 + 0.15 * self._chain.noisiness**2) / (self._novelty + 1e-9))
-        if cells.binary:  # little can be gained over an entry that nearly always pays
-            misses = counts * (1 - cells.means[cells.find(arms)])
-            most *= np.maximum(1, 0.4 * (counts + 2) / (misses + 1))
-        return arms.repeat(1 + np.minimum(counts / 2, most).astype(np.int64))
+        steps = self._sampler.seen.total
+        if self._warming_up:
+            arms = self._uniform(count, max(WARM_UP - steps, self._batch_size()))
+        else:
+            if count is None or count > len(self._planned) or steps >= self._plan_expires:
+                self._planned = self._plan(count or 1, max(count or 1, self._batch_size()))
+                self._plan_expires = steps + len(self._planned)
+            arms = self._planned[:count]
+            self._planned = self._planned[len(arms) :]
+        self._pending += len(arms)
+        return arms
 
-    def _draw(self, draws: int, banned: Ints) -> tuple[Ints, Floats]:
-        """The winners of so many samples, and how often each has been pulled."""
-        misses, doubt = self._chain.advance(self.rng), self._chain.noisiness**2
-        # Warmth never falls again: that would throttle the search just when a doubt remains.
-        self._warmth = max(self._warmth, 1 - self._novelty / (0.03 + doubt))
-        heats = 1 + doubt * (0.4 - 0.3 * self._warmth), self._warmth
-        arms = self._chain.pick(self.rng, misses, np.full(draws, -1), banned, heats)
-        counts = self._chain.cells.counts_of(arms)
-        self._novelty += (np.count_nonzero(counts < 2) - draws * self._novelty) / _MEMORY
-        return arms, counts
+    def _plan(self, least: int, most: int, fresh: bool = False) -> Ints:
+        """From ``least`` to ``most`` pulls. To reach ``least``, an entry may double its pulls, plus one."""
+        outlook = Outlook(self._steps_left, self._admitted, fresh)
+        repeats = 1 if fresh else math.ceil(least / min(DISTINCT_IN_A_BATCH, self.n_arms))
+        size = max(self._batch_size(), sum(self.shape) // 4, 4)
+        size = (
+            min(size, sum(self.shape))
+            if least <= _MOST_PASSES * size * repeats
+            else least // repeats // _MOST_PASSES
+        )
+        arms = _NO_ARMS
+        while len(arms) < least:
+            self._sampler.advance(self.rng, SWEEPS)
+            listed = shortlist(self._sampler, self.rng, outlook, size, np.unique(arms))
+            allowances = np.clip(1 + listed.counts, repeats, least)
+            more = allocate(listed, allowances, least - len(arms), most - len(arms))
+            arms = np.concatenate([arms, more])
+        return arms
 
-    def _batch(self, count: int, banned: Ints, allowance: Callable[[Ints], Floats]) -> Ints:
-        """Winners of separate samples. An entry that has had its allowance gives way to the runner-up."""
-        taken: Counter[int] = Counter()
-        left, each = count, math.ceil(count / 256)
-        while left:
-            arms, _ = self._draw(min(left, 8), banned)
-            for arm, most in zip(arms.tolist(), allowance(arms).astype(int).tolist(), strict=True):
-                pulls = min(each, most - taken[arm], left)
-                taken[arm] += pulls
-                left -= pulls
-                if pulls and taken[arm] == most:
-                    banned = np.insert(banned, banned.searchsorted(arm), arm)
-        return np.fromiter(taken.elements(), np.int64, count)
+    def _row_policy(self) -> RowPolicy:
+        if self._warming_up:
+            return in_blocks(self._random_columns, self.shape[1])
+        self._sampler.advance(self.rng, SWEEPS)
+        return in_blocks(
+            ColumnChooser(self._sampler, self.rng, self._steps_left, self._visits()), self.shape[1]
+        )
 
-    def _row_policy(self) -> Callable[[Ints], Ints]:
-        if self.num_timesteps < _WARM_UP:
-            return lambda rows: self.rng.integers(self.shape[1], size=len(rows))
-        misses = self._chain.advance(self.rng, by_row=True)
-        return lambda rows: self._chain.pick(self.rng, misses, rows) % self.shape[1]
+    def _random_columns(self, rows: Ints, available: Bools | None) -> Ints:
+        if available is None:
+            return self.rng.integers(self.shape[1], size=len(rows))
+        return (available + self.rng.random(available.shape)).argmax(axis=1)
 
     def _visits(self) -> int:
-        return 1 + self.shape[0] // 20 + self.num_timesteps // 300
+        return self._batch_size()
+
+    def _grow(self, shape: tuple[int, ...]) -> None:
+        self._sampler.grow(shape)
+        self._planned = _NO_ARMS
+        self._forget_recommendation()
+
+    def _forget_recommendation(self) -> None:
+        vars(self).pop("_posterior", None)
+        vars(self).pop("_recommended", None)
 
     @cached_property
-    def _recommended(self) -> tuple[int, Ints]:
-        """By posterior mean, the best arm and the best column of each row."""
-        if not self.num_timesteps:
-            return 0, np.zeros(self.shape[0], np.int64)
-        return Summary(*self._chain.fork(), 24).best()
+    def _posterior(self) -> Posterior:
+        return Posterior(*self._sampler.fork(), _RECOMMENDING_DRAWS)
+
+    @cached_property
+    def _recommended(self) -> int:
+        return self._posterior.top().item()
 
     def _best_arm(self) -> int:
-        return self._recommended[0]
+        return self._recommended if self._sampler.seen.total else 0
 
     def _best_columns(self, rows: Ints) -> Ints:
-        return self._recommended[1][rows]
+        if not self._sampler.seen.total:
+            return np.zeros(len(rows), np.int64)
+
+        def best(rows: Ints, available: None) -> Ints:
+            return self._posterior.means_along(np.array([rows, rows]), 1).argmax(axis=1)
+
+        return in_blocks(best, self.shape[1])(rows)

@@ -8,6 +8,8 @@ import numpy as np
 from lowrank_envs.support import factors
 from lowrank_envs.support.checks import Bools, Floats, Ints
 
+from ..rewards import search
+
 Score = Callable[[Ints], Floats]
 
 WHOLE_SCAN = 1 << 17
@@ -97,8 +99,6 @@ class Region:
         return entries
 
     def _climb(self, score: Score, starts: Ints, rng: np.random.Generator) -> Ints:
-        from ..rewards.posterior import search  # its package loads numba
-
         def along(heads: Ints, factor: int) -> Floats:
             places = heads.repeat(self._sizes[factor], axis=1)
             places[factor] = np.tile(np.arange(self._sizes[factor]), heads.shape[1])

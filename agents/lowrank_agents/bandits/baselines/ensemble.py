@@ -1,25 +1,48 @@
 """Ensemble sampling for low-rank bandits (Lu, Wen and Kveton 2018)."""
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from lowrank_envs.support import checks
 from lowrank_envs.support.checks import Floats, Ints
+from lowrank_envs.support.jit import compiled
 
 from ...rewards.estimate import RewardEstimate
-from ...rewards.posterior.gibbs import condition, redraw
-from .two_stage import TwoStageAgent
+from ...rewards.posterior.gaussians import Gaussians, factorise, solve_transposed
+from .two_stage import USUAL_RANK, TwoStageAgent
+
+LEAST_SIGNAL = (0.2, 0.1)
+"""The means' variance is taken to be at least these shares of their observed variance, and of σ²."""
+REPEATS = (0.5, 1 / 8)
+"""For speed, one decision is repeated for at most these multiples of the entry's pulls, and of √t."""
 
 
 class EnsembleSampling(TwoStageAgent):
     """Keeps several factorisations, each with its own draw of the prior and its own perturbed rewards.
 
     Each decision picks one, refits it by a round of alternating least squares and plays its largest entry.
-    ``perturbation`` is in units of σ. The prior gives the entries ``prior_scale`` times the deviation that
-    a short uniform start suggests. With no rank given, the factors have rank 3.
+
+    Args:
+        env: the environment to learn from, or None.
+        shape: (m, n). Our own bandit environments supply it.
+        rank: of each factorisation; left out, 3.
+        noise_std: σ; left out, it is estimated from the first stage.
+        models: the number of factorisations.
+        prior_scale: the prior's deviation of the entries, as a multiple of what the first stage suggests.
+        perturbation: the deviation of what is added to each reward, in units of σ.
+        exploration: the length of the uniform first stage, in pulls for each parameter of the matrix.
+        seed: fixes the agent's random numbers.
     """
+
+    saved: ClassVar = {
+        "priors": "_priors",
+        "factors": "_factors",
+        "shifts": "_shifts",
+        "offset": "_offset",
+        "variance": "_variance",
+    }
 
     def __init__(
         self,
@@ -37,40 +60,70 @@ class EnsembleSampling(TwoStageAgent):
         super().__init__(env, shape, rank, noise_std, exploration, seed)
         self.prior_scale = checks.number(prior_scale, "prior_scale", strict=True)
         self.perturbation = checks.number(perturbation, "perturbation")
-        size = checks.whole(models, "models", 1), sum(self.shape), self.rank or min(3, *self.shape)
+        size = checks.whole(models, "models", 1), sum(self.shape), self.rank or min(USUAL_RANK, *self.shape)
         checks.require_memory(16 * math.prod(size), "the ensemble")
-        self._priors, self._factors = self.rng.standard_normal(size), np.zeros(size)
-        self._shifts = np.zeros((0, models))  # for each cell, the sum of each model's perturbations
-        self._offset = self._variance = 0.0
+        self._priors = self.rng.standard_normal(size)
+        self._factors = np.zeros(size)
+        self._shifts = np.zeros((0, size[0]))  # for each cell, the sum of each model's perturbations
+        self._offset = 0.0
+        self._variance = 0.0  # of one coordinate of a factor, under the prior
 
     def _begin(self, estimate: RewardEstimate) -> None:
-        means = self._cells.means
-        spread = math.sqrt(max(means.var() - self._sigma**2, 0.2 * means.var(), 0.1 * self._sigma**2))
-        self._offset, self._variance = (
-            float(means.mean()),
-            self.prior_scale * spread / self._priors.shape[2] ** 0.5,
-        )
+        means = self._seen.means
+        noise = self._sigma**2
+        signal = max(means.var() - noise, LEAST_SIGNAL[0] * means.var(), LEAST_SIGNAL[1] * noise)
+        self._offset = float(means.mean())
+        self._variance = self.prior_scale * math.sqrt(signal / self._priors.shape[2])
         self._priors *= math.sqrt(self._variance)
         self._factors[:] = self._priors
-        self._perturb(np.arange(self._cells.size), self._cells.counts)
+        self._perturb(np.arange(self._seen.size), self._seen.counts)
 
-    def _adapt(self, arms: Ints, rewards: Floats) -> None:
-        self._perturb(*np.unique(self._cells.find(arms), return_counts=True))
+    def _adapt(self, cells: Ints, rewards: Floats) -> None:
+        if (cells == cells[0]).all():
+            self._perturb(cells[:1], np.array([len(cells)]))
+        else:
+            self._perturb(*np.unique(cells, return_counts=True))
 
     def _perturb(self, cells: Ints, counts: Any) -> None:
-        if self._cells.size > len(self._shifts):
-            self._shifts = np.pad(self._shifts, ((0, self._cells.size), (0, 0)))
+        if self._seen.size > len(self._shifts):
+            self._shifts = np.pad(self._shifts, ((0, self._seen.size), (0, 0)))
         draws = self.rng.standard_normal((len(cells), len(self._factors)))
         self._shifts[cells] += self.perturbation * self._sigma * np.sqrt(counts)[:, None] * draws
 
     def _decide(self) -> tuple[int, float]:
-        (m, n), cells, model = self.shape, self._cells, self.rng.integers(len(self._factors))
-        factors, weights = self._factors[model], cells.counts / self._sigma**2
-        values = cells.means - self._offset + self._shifts[: cells.size, model] / cells.counts
-        centres = self._priors[model] / self._variance
-        roots = np.tile(np.eye(factors.shape[1]) / self._variance, (m + n, 1, 1))
-        for start, stop, own, other in ((0, m, cells.rows, cells.cols), (m, m + n, cells.cols, cells.rows)):
-            condition(factors, centres, roots, start, stop, own, other, weights, values)
-            redraw(self.rng, factors, centres, roots, start, stop, 0.0)
+        seen = self._seen
+        m = self.shape[0]
+        model = self.rng.integers(len(self._factors))
+        factors = self._factors[model]
+        values = seen.means - self._offset + self._shifts[: seen.size, model] / seen.counts
+        weights = seen.counts * (self._variance / self._sigma**2)
+        _refit(factors, self._priors[model], m, np.ascontiguousarray(seen.levels), values, weights)
         arm = (factors[:m] @ factors[m:].T).argmax(keepdims=True).ravel()
-        return arm.item(), min(0.5 * cells.counts_of(arm).item(), math.sqrt(self.num_timesteps) / 8)
+        repeats = min(REPEATS[0] * seen.counts_of(arm).item(), REPEATS[1] * math.sqrt(self.samples_seen))
+        return arm.item(), repeats
+
+
+@compiled
+def _refit(factors: Floats, prior: Floats, m: int, levels: Ints, values: Floats, weights: Floats) -> None:
+    """Ridge regressions toward ``prior``, of the rows' factors and then of the columns'."""
+    count, rank = factors.shape
+    laws = Gaussians(prior.copy(), np.zeros((count, rank, rank)))
+    for side in range(2):
+        for cell in range(len(values)):
+            at = np.uint64(levels[side, cell] + m * side)
+            by = np.uint64(levels[1 - side, cell] + m * (1 - side))
+            for p in range(rank):
+                weighted = weights[cell] * factors[by, p]
+                laws.centres[at, p] += weighted * values[cell]
+                for q in range(p + 1):
+                    laws.roots[at, p, q] += weighted * factors[by, q]
+        start = m * side
+        stop = count if side else m
+        for i in range(start, stop):
+            for p in range(rank):
+                laws.roots[i, p, p] += 1.0
+        factorise(laws, start, stop)
+        for i in range(start, stop):
+            for p in range(rank):
+                factors[i, p] = laws.centres[i, p]
+            solve_transposed(laws.roots, i, factors, i)

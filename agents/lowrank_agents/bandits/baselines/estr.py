@@ -1,6 +1,6 @@
 """ESTR: explore subspace, then refine (Jun et al. 2019), in the form of Kang et al. (2022)."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy import sparse
@@ -10,16 +10,36 @@ from lowrank_envs.support import checks
 from lowrank_envs.support.checks import Floats, Ints
 
 from ...rewards.estimate import RewardEstimate
-from .two_stage import TwoStageAgent
+from .two_stage import USUAL_RANK, TwoStageAgent
+
+LEARNED_IN_A_RUN = 0.25
+"""For speed, an arm is kept until it has added this share to what is known of it."""
+_LEAST_VARIANCE = 1e-12  # in units of σ²: the updates' rounding may leave a smaller one negative
 
 
 class ESTR(TwoStageAgent):
     """Estimates the singular subspaces U and V, then runs OFUL on the matrices A·Vᵀ + U·Bᵀ.
 
-    These span the rotated basis without its block orthogonal to both subspaces. The index is the ridge
-    estimate plus ``optimism`` standard errors. The subspaces come from the refined estimator, which is more
-    accurate than the original's, and an arm is kept until it has added a quarter to what is known of it.
+    These span the rotated basis without its block orthogonal to both subspaces. The subspaces come from the
+    refined estimator, which is more accurate than the original's.
+
+    Args:
+        env: the environment to learn from, or None.
+        shape: (m, n). Our own bandit environments supply it.
+        rank: of the subspaces; left out, it is estimated from the first stage.
+        noise_std: σ; left out, it is estimated from the first stage.
+        exploration: the length of the uniform first stage, in pulls for each parameter of the matrix.
+        optimism: the standard errors that the index adds to the ridge estimate.
+        seed: fixes the agent's random numbers.
     """
+
+    saved: ClassVar = {
+        "left": "_left",
+        "right": "_right",
+        "covariance": "_covariance",
+        "means": "_means",
+        "variances": "_variances",
+    }
 
     def __init__(
         self,
@@ -34,9 +54,12 @@ class ESTR(TwoStageAgent):
     ) -> None:
         super().__init__(env, shape, rank, noise_std, exploration, seed)
         self.optimism = checks.number(optimism, "optimism")
-        self._require_memory(self.rank or 3)
-        self._left = self._right = self._covariance = np.empty((0, 0))
-        self._means = self._variances = np.empty(0)  # of each arm; variances in units of σ²
+        self._require_memory(self.rank or USUAL_RANK)
+        self._left = np.empty((0, 0))
+        self._right = np.empty((0, 0))
+        self._covariance = np.empty((0, 0))  # of A and B, in units of σ²
+        self._means = np.empty(0)  # of each arm
+        self._variances = np.empty(0)  # of each arm, in units of σ²
 
     def _require_memory(self, rank: int) -> None:
         checks.require_memory(24 * (rank * sum(self.shape)) ** 2, "ESTR's covariance matrix")
@@ -53,16 +76,20 @@ class ESTR(TwoStageAgent):
         return (np.hstack([a, self._left]) @ np.hstack([self._right, b]).T).ravel()
 
     def _begin(self, estimate: RewardEstimate) -> None:
-        (m, n), cells, rank = self.shape, self._cells, estimate.rank
+        m, n = self.shape
+        seen = self._seen
+        rank = estimate.left.shape[1]
         self._require_memory(rank)
-        self._left, self._right, size = estimate.left.copy(), estimate.right.copy(), rank * (m + n)
-        places, values = self._features(cells.arms)
+        self._left = estimate.left.copy()
+        self._right = estimate.right.copy()
+        size = rank * (m + n)
+        places, values = self._features(seen.arms)
         starts = np.arange(0, places.size + 1, 2 * rank)
-        design = sparse.csr_array((values.ravel(), places.ravel(), starts), (cells.size, size))
-        ridge = size / (m * n * (1 + np.mean(cells.means**2) / self._sigma**2))
-        information = (design.T @ (design * cells.counts[:, None])).toarray() + ridge * np.eye(size)
+        design = sparse.csr_array((values.ravel(), places.ravel(), starts), (seen.size, size))
+        ridge = size / (m * n * (1 + np.mean(seen.means**2) / self._sigma**2))
+        information = (design.T @ (design * seen.counts[:, None])).toarray() + ridge * np.eye(size)
         self._covariance = np.ascontiguousarray(np.linalg.inv(information))
-        self._means = self._entries(self._covariance @ (design.T @ (cells.counts * cells.means)))
+        self._means = self._entries(self._covariance @ (design.T @ (seen.counts * seen.means)))
         blocks = self._covariance.reshape(m + n, rank, m + n, rank)
         own = np.einsum("ikil->ikl", blocks)
         self._variances = (
@@ -71,20 +98,21 @@ class ESTR(TwoStageAgent):
             + 2 * np.einsum("jk,ikjl,il->ij", self._right, blocks[:m, :, m:], self._left)
         ).ravel()
 
-    def _adapt(self, arms: Ints, rewards: Floats) -> None:
+    def _adapt(self, cells: Ints, rewards: Floats) -> None:
         """A Kalman update for each distinct arm."""
-        distinct, group, counts = np.unique(arms, return_inverse=True, return_counts=True)
+        distinct, group, counts = np.unique(self._seen.arms[cells], return_inverse=True, return_counts=True)
         means = np.bincount(group, rewards) / counts
         for arm, count, mean, places, values in zip(
             distinct, counts, means, *self._features(distinct), strict=True
         ):
             gain = values @ self._covariance[places]
-            moves, total = self._entries(gain), gain[places] @ values + 1 / count
+            moves = self._entries(gain)
+            total = gain[places] @ values + 1 / count
             self._means += moves * ((mean - self._means[arm]) / total)
             self._variances -= moves**2 / total
             blas.dger(-1 / total, gain, gain, a=self._covariance.T, overwrite_a=True)
 
     def _decide(self) -> tuple[int, float]:
-        variances = np.maximum(self._variances, 1e-12)
+        variances = np.maximum(self._variances, _LEAST_VARIANCE)
         arm = int((self._means + self.optimism * self._sigma * np.sqrt(variances)).argmax())
-        return arm, 0.25 / variances[arm]
+        return arm, LEARNED_IN_A_RUN / variances[arm]

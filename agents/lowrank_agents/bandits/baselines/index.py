@@ -1,170 +1,246 @@
 """Bandit rules that ignore the matrix and play the arm with the largest index: mean + σ·bonus."""
 
+import heapq
 import math
 from abc import abstractmethod
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 
-from lowrank_envs.support import checks
-from lowrank_envs.support.checks import Floats, Ints
+from lowrank_envs.support import checks, factors
+from lowrank_envs.support.checks import Bools, Floats, Ints
 
-from ...collect import Collector
-from ..base import CHUNK, BanditAgent
-from .arms import ArmTable, best_supported
+from ...rewards.observations import Observations
+from ..base import CHUNK, BanditAgent, RowPolicy, in_blocks
+from .pool import Pool, lower_bounds, pooled_noise_std
+
+RENEWAL_GROWTH = 1.01
+"""What all indices share, the time and an estimated σ, is renewed whenever time has grown by this factor."""
+ROWS_PER_VISITOR = 20
+"""One visitor for each so many rows is served between feedbacks, so that they seldom share a row."""
+RANDOM_BATCH = 1024
+"""The pulls that ``RandomPlay`` asks for at once."""
 
 
 class IndexAgent(BanditAgent):
-    """Pulls each arm once, then the one with the largest index. On a contextual bandit it runs in each row.
+    """Pulls each arm once, then the one with the largest index. Given rows, it does so in each row alone.
 
-    ``subset=K`` restricts it to K random arms (contextual: columns); feedback on others is ignored.
-    What all indices share, the time and an estimated σ, is renewed every 1% of steps.
+    Args:
+        env: the environment to learn from; None for an agent that is run by ``ask`` and ``tell``.
+        shape: the number of levels of each factor. Our own bandit environments supply it.
+        noise_std: σ; left out, it is estimated from repeated pulls.
+        subset: play only this many random arms or, given rows, columns.
+        seed: fixes the agent's random numbers.
     """
 
     serves_rows = True
+    any_factors = True
+    saved: ClassVar = {
+        "observations": "_seen",
+        "pool": "_pool",
+        "column order": "_column_order",
+        "indices": "_indices",
+        "sigma": "_sigma",
+        "renewed at": "_renewed_at",
+    }
 
     def __init__(
         self,
         env: Any = None,
         *,
-        shape: tuple[int, int] | None = None,
+        shape: Sequence[int] | None = None,
         noise_std: float | None = None,
         subset: int | None = None,
         seed: int | None = None,
     ) -> None:
         super().__init__(env, shape=shape, noise_std=noise_std, seed=seed)
-        self.subset = subset
-        self._table = ArmTable(self.rng, self.shape, subset, self.contextual)
-        self._per_row = self.contextual
-        self._index = np.full(len(self._table.arms), np.inf)
-        self._sigma, self._rounds, self._renew_at = 0.0, 1.0, 0
+        self.subset = None if subset is None else checks.whole(subset, "subset", 1)
+        self._seen = Observations(self.shape)
+        self._pool = Pool(self.rng, self.n_arms, self.subset)
+        self._column_order = np.empty(0, np.int64)  # random, and drawn on need; a subset is its first columns
+        self._indices = np.empty(0)  # of each cell, with room to spare; −∞ outside the subset
+        self._sigma = 0.0
+        self._renewed_at = 0
+
+    def _restored(self) -> None:
+        if len(self._indices) < self._seen.size:
+            self._renew()
 
     @abstractmethod
-    def _bonus(self, counts: Any) -> Any:
-        """The bonus, in units of σ, of arms pulled so often: one count, or an array."""
-
-    def _scores(self, run: slice) -> Floats:
-        return self._index[run]
+    def _bonus(self, counts: Any, rows: int) -> Any:
+        """The bonus in units of σ, for one count or an array, where time is shared among so many rows."""
 
     def _observe(self, arms: Ints, rewards: Floats) -> None:
-        table = self._table
-        if len(arms) > 1:
-            self._update(table.add(arms, rewards))
-        elif (slot := table.add_one(arms.item(), rewards.item())) >= 0:
-            self._index[slot] = table.means.item(slot) + self._sigma * self._bonus(table.counts.item(slot))
-        if self.num_timesteps >= self._renew_at:
-            self._sigma = table.noise_std() if self.noise_std is None else self.noise_std
-            self._rounds = self.num_timesteps * table.width / len(table.arms)
-            self._renew_at = int(1.01 * self.num_timesteps)
-            self._update(np.flatnonzero(table.counts))
+        seen = self._seen
+        known = seen.size
+        cells = seen.add(arms, rewards)
+        if seen.total >= int(RENEWAL_GROWTH * self._renewed_at):
+            self._renew()
+        elif len(cells) > 1 or seen.size > known:
+            self._update(cells)
+        elif self._indices.item(cell := cells.item()) > -math.inf:  # plain Python beats arrays of one
+            self._indices[cell] = seen.means.item(cell) + self._sigma * self._bonus(seen.counts.item(cell), 1)
 
-    def _update(self, slots: Ints) -> None:
-        self._index[slots] = self._table.means[slots] + self._sigma * self._bonus(self._table.counts[slots])
+    def _renew(self) -> None:
+        self._sigma = pooled_noise_std(self._seen) if self.noise_std is None else self.noise_std
+        self._renewed_at = self._seen.total
+        self._update(np.arange(self._seen.size))
+
+    def _update(self, cells: Ints) -> None:
+        seen = self._seen
+        if len(self._indices) < seen.size:
+            self._indices = np.pad(self._indices, (0, seen.size))
+        indices = seen.means[cells] + self._sigma * self._bonus(seen.counts[cells], 1)
+        self._indices[cells] = np.where(self._pool.holds(seen.arms[cells]), indices, -np.inf)
 
     def _choose(self, count: int | None) -> Ints:
-        table, everything = self._table, slice(None)
-        if count is None or count == 1:
-            slot = self._scores(everything).argmax()
-            if count or table.counts.item(slot):
-                return table.arms[slot : slot + 1].copy()
-            return table.arms[table.counts == 0][:CHUNK]
-        # A batch: each pull is counted as if it had paid the arm's mean, which moves the next one elsewhere.
-        slots = np.empty(count, np.int64)
-        index, counts = self._index.copy(), table.counts.copy()
-        for t in range(count):
-            slot = slots[t] = self._scores(everything).argmax()
-            counts[slot] += 1
-            mean = table.means[slot] if table.counts[slot] else -1e300 * counts[slot] ** 0.5
-            self._index[slot] = mean + self._sigma * self._bonus(counts[slot])
-        self._index = index
-        return table.arms[slots]
+        untried = self._pool.untried(self.rng, self._seen, self.n_arms, count or CHUNK)
+        if not len(untried):
+            return self._pick(count or 1)
+        if count in (None, len(untried)):
+            return untried
+        if (self._indices[: self._seen.size] == -np.inf).all():
+            return np.resize(untried, count)
+        return np.concatenate([untried, self._pick(count - len(untried))])
+
+    def _pick(self, count: int) -> Ints:
+        """Tried arms. In a batch, each pull counts as if it had paid the arm's mean, which moves the next."""
+        seen = self._seen
+        indices = self._indices[: seen.size]
+        if count == 1:
+            cell = indices.argmax()
+            return seen.arms[cell : cell + 1].copy()
+        cells = factors.largest(indices, count)
+        heap = sorted(
+            zip((-indices[cells]).tolist(), cells.tolist(), seen.counts[cells].tolist(), strict=True)
+        )
+        means = seen.means
+        picked = []
+        for _ in range(count):
+            _, cell, pulls = heap[0]
+            picked.append(cell)
+            index = means.item(cell) + self._sigma * self._bonus(pulls + 1, 1)
+            heapq.heapreplace(heap, (-index, cell, pulls + 1))
+        return seen.arms[picked]
+
+    def _supports(self) -> Floats:
+        """What each cell is recommended by."""
+        return lower_bounds(self._seen, self._sigma)
 
     def _best_arm(self) -> int:
-        return self._table.arms[self._recommended(slice(None))]
+        return self._seen.arms.item(self._supports().argmax()) if self._seen.size else 0
 
-    def _recommended(self, run: slice) -> int:
-        return best_supported(self._table.counts[run], self._table.means[run])
+    def _row_policy(self) -> RowPolicy:
+        drawn = len(self._column_order)
+        if drawn < self.shape[1]:
+            self._column_order = np.append(
+                self._column_order, drawn + self.rng.permutation(self.shape[1] - drawn)
+            )
+        return in_blocks(self._columns, self.shape[1])
 
-    def _row_policy(self) -> Callable[[Ints], Ints]:
-        self._arrange()
-        return lambda rows: self._columns(rows, lambda run: int(self._scores(run).argmax()))
+    def _columns(self, rows: Ints, available: Bools | None) -> Ints:
+        """The largest index on offer in each row. Where none of a subset is on offer, any column that is."""
+        order = self._column_order
+        columns = order[: self.subset]
+        scores = self._row_scores(self._seen.find(rows[:, None] * self.shape[1] + columns))
+        if available is None:
+            return columns[scores.argmax(axis=1)]
+        offers = available[:, order]
+        places = np.where(offers[:, : len(columns)], scores, -np.inf).argmax(axis=1)
+        return order[np.where(offers[np.arange(len(rows)), places], places, offers.argmax(axis=1))]
+
+    def _row_scores(self, cells: Ints) -> Floats:
+        """The index of each cell in its row; ∞ for −1, which is untried."""
+        scores = np.full(cells.shape, np.inf)
+        tried = cells >= 0
+        scores[tried] = self._seen.means[cells[tried]] + self._sigma * self._row_bonus(cells[tried])
+        return scores
+
+    def _row_bonus(self, cells: Ints) -> Any:
+        return self._bonus(self._seen.counts[cells], self.shape[0])
 
     def _best_columns(self, rows: Ints) -> Ints:
-        return self._columns(rows, self._recommended)
+        seen_rows, seen_columns = self._seen.levels[:, np.argsort(-self._supports())]
+        known, firsts = np.unique(seen_rows, return_index=True)
+        best = np.zeros(self.shape[0], np.int64)
+        best[known] = seen_columns[firsts]
+        return best[rows]
 
-    def _columns(self, rows: Ints, pick: Callable[[slice], int]) -> Ints:
-        width = self._table.width
-        return self._table.arms[[pick(slice(row * width, (row + 1) * width)) for row in rows.tolist()]]
+    def _visits(self) -> int:
+        return 1 + self.shape[0] // ROWS_PER_VISITOR
 
-    def _attach(self, collector: Collector) -> None:
-        super()._attach(collector)
-        if hasattr(self, "_table"):
-            self._arrange()
-
-    def _arrange(self) -> None:
-        """Lay the table out by row, or no longer so, and keep what it knows."""
-        if self._per_row != self.contextual:
-            old, self._table = self._table, ArmTable(self.rng, self.shape, self.subset, self.contextual)
-            _, ours, theirs = np.intersect1d(self._table.arms, old.arms, return_indices=True)
-            self._table.counts[ours], self._table.means[ours] = old.counts[theirs], old.means[theirs]
-            self._table.scatter, self._table.repeats = old.scatter, old.repeats
-            self._per_row, self._index = self.contextual, np.full(len(self._table.arms), np.inf)
-            self._update(np.flatnonzero(self._table.counts))
+    def _grow(self, shape: tuple[int, ...]) -> None:
+        self._pool.renumber(self.shape, shape)
+        self._seen.grow(shape)
 
 
 class Greedy(IndexAgent):
-    """Pulls each arm once, then always the best mean."""
+    """Pulls each arm once, then always the best mean. It takes the arguments of ``IndexAgent``."""
 
-    def _bonus(self, counts: Any) -> Any:
+    def _bonus(self, counts: Any, rows: int) -> Any:
         return 0.0
 
 
 class UCB(IndexAgent):
-    """UCB1 for Gaussian noise: the bonus after t rounds is σ·√(2·log(t)/N)."""
+    """UCB1 for Gaussian noise: the bonus after t rounds is ``optimism``·σ·√(2·log(t)/N).
 
-    def _bonus(self, counts: Any) -> Any:
-        return (2 * math.log(1 + self._rounds) / counts) ** 0.5
+    Args:
+        env: the environment to learn from, or None.
+        optimism: the factor on the bonus. The published rule has 1; less is usually better.
+        **settings: ``shape``, ``noise_std``, ``subset`` and ``seed``, as for ``IndexAgent``.
+    """
+
+    def __init__(self, env: Any = None, *, optimism: float = 1.0, **settings: Any) -> None:
+        super().__init__(env, **settings)
+        self.optimism = checks.number(optimism, "optimism")
+
+    def _bonus(self, counts: Any, rows: int) -> Any:
+        return self.optimism * (2 * math.log(1 + self._renewed_at / rows) / counts) ** 0.5
 
 
 class MOSS(IndexAgent):
-    """The bonus is σ·√(2·max(0, log(T/(K·N)))/N) for K arms. T is ``horizon``, or the time so far."""
+    """The bonus is ``optimism``·σ·√(2·max(0, log(T/(K·N)))/N), for K arms and T rounds.
 
-    def __init__(self, env: Any = None, *, horizon: int | None = None, **settings: Any) -> None:
-        self.horizon = None if horizon is None else checks.whole(horizon, "horizon", 1)
+    Args:
+        env: the environment to learn from, or None.
+        horizon: T; left out, the time so far.
+        optimism: the factor on the bonus. The published rule has 1; less is usually better.
+        **settings: ``shape``, ``noise_std``, ``subset`` and ``seed``, as for ``IndexAgent``.
+    """
+
+    def __init__(
+        self, env: Any = None, *, horizon: int | None = None, optimism: float = 1.0, **settings: Any
+    ) -> None:
         super().__init__(env, **settings)
+        self.horizon = None if horizon is None else checks.whole(horizon, "horizon", 1)
+        self.optimism = checks.number(optimism, "optimism")
 
-    def _bonus(self, counts: Any) -> Any:
-        share = self.horizon / len(self._index) if self.horizon else self._rounds / self._table.width
+    def _bonus(self, counts: Any, rows: int) -> Any:
+        arms = self.n_arms if self.subset is None else min(self.n_arms, rows * self.subset)
+        share = (self.horizon or self._renewed_at) / arms
         if isinstance(counts, float):
-            return math.sqrt(2 * math.log(share / counts) / counts) if counts < share else 0.0
-        return np.sqrt(2 * np.log(np.maximum(share / counts, 1)) / counts)
-
-
-class ThompsonSampling(IndexAgent):
-    """Gaussian Thompson sampling: plays the largest draw from N(mean, σ²/N), each arm on its own."""
-
-    def _bonus(self, counts: Any) -> Any:
-        return 0.0
-
-    def _scores(self, run: slice) -> Floats:
-        means = self._index[run]
-        spread = self._sigma / np.sqrt(np.maximum(self._table.counts[run], 1))
-        return means + spread * self.rng.standard_normal(len(means))
+            return self.optimism * math.sqrt(2 * math.log(share / counts) / counts) if counts < share else 0.0
+        return self.optimism * np.sqrt(2 * np.log(np.maximum(share / counts, 1)) / counts)
 
 
 class RandomPlay(Greedy):
-    """Pulls uniformly at random, and recommends the best mean."""
+    """Pulls uniformly at random, and recommends the best mean. It takes the arguments of ``IndexAgent``."""
 
     def _choose(self, count: int | None) -> Ints:
-        return self.rng.choice(self._table.arms, count or 1024)
+        return self._pool.random(self.rng, self.n_arms, count or RANDOM_BATCH)
 
-    def _row_policy(self) -> Callable[[Ints], Ints]:
-        self._arrange()
-        return lambda rows: self.rng.choice(self._table.arms[: self._table.width], len(rows))
+    def _row_scores(self, cells: Ints) -> Floats:
+        return self.rng.random(cells.shape)
 
     def _visits(self) -> int:
-        return 1024
+        return RANDOM_BATCH
 
-    def _recommended(self, run: slice) -> int:
-        return int(np.where(self._table.counts[run] > 0, self._table.means[run], -np.inf).argmax())
+    def _supports(self) -> Floats:
+        return self._seen.means
+
+
+def __getattr__(name: str) -> Any:
+    if name != "ThompsonSampling":
+        raise AttributeError(name)
+    return __import__("importlib").import_module(".gaussian_thompson", __package__).ThompsonSampling

@@ -1,29 +1,40 @@
 """LRB, the low-rank bandit of Bayati, Cao and Chen (2022)."""
 
 import math
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from lowrank_envs.support import checks
 from lowrank_envs.support.checks import Floats, Ints
 
-from ...rewards.cells import Cells
 from ...rewards.estimate import RewardEstimate
+from ...rewards.observations import Observations
+from ..base import CHUNK
 from .two_stage import TwoStageAgent
 
+MOST_STEPS = 150
+"""Of the descent; it stops sooner once a step changes the fit by less than ``TOLERANCE`` of its size."""
+TOLERANCE = 1e-3
+REPEATS = 0.05
+"""For speed, one decision is repeated for this share of the entry's pulls."""
 
-def nuclear_norm_fit(cells: Cells, penalty: float, steps: int = 150) -> Floats:
+
+def nuclear_norm_fit(seen: Observations, penalty: float) -> Floats:
     """Minimise ½·Σ (reward − offset − M)² + penalty·‖M‖_* by accelerated proximal gradient descent."""
-    at, targets, step = (cells.rows, cells.cols), cells.means - cells.means.mean(), 1 / cells.counts.max()
-    fit = before = np.zeros(cells.shape)
-    for k in range(steps):
+    at = tuple(seen.levels)
+    targets = seen.means - seen.means.mean()
+    step = 1 / seen.counts.max()
+    fit = np.zeros(seen.shape)
+    before = fit
+    for k in range(MOST_STEPS):
         point = fit + k / (k + 3) * (fit - before)
-        point[at] += step * cells.counts * (targets - point[at])
+        point[at] += step * seen.counts * (targets - point[at])
         u, s, vt = np.linalg.svd(point, full_matrices=False)
         kept = s > step * penalty
-        before, fit = fit, (u[:, kept] * (s[kept] - step * penalty)) @ vt[kept]
-        if np.linalg.norm(fit - before) <= 1e-3 * np.linalg.norm(fit):
+        before = fit
+        fit = (u[:, kept] * (s[kept] - step * penalty)) @ vt[kept]
+        if np.linalg.norm(fit - before) <= TOLERANCE * np.linalg.norm(fit):
             break
     return fit
 
@@ -31,9 +42,19 @@ def nuclear_norm_fit(cells: Cells, penalty: float, steps: int = 150) -> Floats:
 class LRB(TwoStageAgent):
     """Fits the first stage with a nuclear-norm penalty, keeps the entries near the top, and runs UCB on them.
 
-    An entry is kept if it is within ``width`` of the largest, as a share of that one's lead over the mean.
-    ``penalty`` is in units of the noise's spectral norm, and the bonus is ``optimism``·σ·√(2·log(t)/N).
+    Args:
+        env: the environment to learn from, or None.
+        shape: (m, n). Our own bandit environments supply it.
+        rank: sets the length of the first stage; left out, 3.
+        noise_std: σ; left out, it is estimated from the first stage.
+        exploration: the length of the uniform first stage, in pulls for each parameter of the matrix.
+        width: an entry is kept if it is this near the largest, as a share of that one's lead over the mean.
+        penalty: on the nuclear norm, in units of the noise's spectral norm.
+        optimism: the factor on the bonus σ·√(2·log(t)/N).
+        seed: fixes the agent's random numbers.
     """
+
+    saved: ClassVar = {"kept": "_kept"}
 
     def __init__(
         self,
@@ -56,18 +77,23 @@ class LRB(TwoStageAgent):
 
     def _begin(self, estimate: RewardEstimate) -> None:
         m, n = self.shape
-        noise_norm = self._sigma * math.sqrt(self.num_timesteps) * (m**-0.5 + n**-0.5)
-        fit = nuclear_norm_fit(self._cells, self.penalty * noise_norm).ravel()
+        noise_norm = self._sigma * math.sqrt(self.samples_seen) * (m**-0.5 + n**-0.5)
+        fit = nuclear_norm_fit(self._seen, self.penalty * noise_norm).ravel()
         self._kept = self.rng.permutation(np.flatnonzero(fit >= (1 - self.width) * fit.max()))
 
-    def _adapt(self, arms: Ints, rewards: Floats) -> None:
-        """The cells hold all that UCB needs."""
+    def _adapt(self, cells: Ints, rewards: Floats) -> None:
+        """The observations hold all that UCB needs."""
+
+    def _choose(self, count: int | None) -> Ints:
+        if self._adapting and count is None and len(untried := self._kept[self._seen.find(self._kept) < 0]):
+            return untried[:CHUNK]
+        return super()._choose(count)
 
     def _decide(self) -> tuple[int, float]:
-        found = self._cells.find(self._kept)
-        if found.min() < 0:
-            return self._kept[found.argmin()], 0
-        counts = self._cells.counts[found]
-        bonus = self.optimism * self._sigma * np.sqrt(2 * math.log(self.num_timesteps) / counts)
-        best = (self._cells.means[found] + bonus).argmax()
-        return self._kept[best], 0.05 * counts[best]
+        cells = self._seen.find(self._kept)
+        if cells.min() < 0:
+            return self._kept[cells.argmin()], 0
+        counts = self._seen.counts[cells]
+        bonus = self.optimism * self._sigma * np.sqrt(2 * math.log(self.samples_seen) / counts)
+        best = (self._seen.means[cells] + bonus).argmax()
+        return self._kept[best], REPEATS * counts[best]

@@ -2,25 +2,40 @@
 
 import math
 from abc import abstractmethod
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from lowrank_envs.support import checks
 from lowrank_envs.support.checks import Floats, Ints
 
-from ...rewards.cells import Cells
 from ...rewards.estimate import RewardEstimate
-from ...rewards.estimators import estimate_cells
+from ...rewards.estimators import estimate_observations
+from ...rewards.observations import Observations
 from ..base import CHUNK, BanditAgent
-from .arms import best_supported
+from .pool import lower_bounds, pooled_noise_std
+
+USUAL_RANK = 3
+"""The rank that a rival plans for when none is given."""
+LEAST_NOISE = 1e-3
+"""The least σ, relative to the spread of the means, which keeps the rivals' linear systems well posed."""
+_FEWEST_PULLS = 4  # of the first stage, for an estimate to be made at all
 
 
 class TwoStageAgent(BanditAgent):
-    """Pulls ``exploration``·r·(m+n) entries uniformly, with r = 3 if no rank is given, then adapts.
+    """Pulls ``exploration``·r·(m+n) entries uniformly, then adapts.
 
-    A rank or noise that is not given is estimated from that first stage.
+    Args:
+        env: the environment to learn from; None for an agent that is run by ``ask`` and ``tell``.
+        shape: (m, n). Our own bandit environments supply it.
+        rank: r. Left out, the first stage is planned for rank 3, and the rank estimated from it.
+        noise_std: σ; left out, it is estimated from the first stage.
+        exploration: the length of the first stage, in pulls for each parameter of the matrix.
+        seed: fixes the agent's random numbers.
     """
+
+    saved: ClassVar = {"observations": "_seen", "adapting": "_adapting", "sigma": "_sigma"}
+    transient: ClassVar = ("_first_stage",)
 
     def __init__(
         self,
@@ -35,8 +50,10 @@ class TwoStageAgent(BanditAgent):
         checks.require_memory(40 * self.n_arms, f"the dense estimates of {type(self).__name__}")
         self.rank = None if rank is None else checks.matrix_rank(rank, self.shape)
         exploration = checks.number(exploration, "exploration", strict=True)
-        self._first_stage = 4 + math.ceil(exploration * (self.rank or 3) * sum(self.shape))
-        self._cells = Cells(self.shape)
+        self._first_stage = _FEWEST_PULLS + math.ceil(
+            exploration * (self.rank or USUAL_RANK) * sum(self.shape)
+        )
+        self._seen = Observations(self.shape)
         self._adapting = False
         self._sigma = 0.0
 
@@ -45,29 +62,30 @@ class TwoStageAgent(BanditAgent):
         """Set up the second stage from the first."""
 
     @abstractmethod
-    def _adapt(self, arms: Ints, rewards: Floats) -> None:
-        """Take in rewards of the second stage, which the cells already count."""
+    def _adapt(self, cells: Ints, rewards: Floats) -> None:
+        """Take in rewards of the second stage, which the observations already count."""
 
     @abstractmethod
     def _decide(self) -> tuple[int, float]:
-        """An arm, and how often to pull it before deciding again."""
+        """An arm, and how many more times to pull it before deciding again."""
 
     def _observe(self, arms: Ints, rewards: Floats) -> None:
-        self._cells.add(arms, rewards)
+        cells = self._seen.add(arms, rewards)
         if self._adapting:
-            self._adapt(arms, rewards)
-        elif self.num_timesteps >= self._first_stage:
-            estimate = estimate_cells(self._cells, self.rank, "refined", self.noise_std)
-            self._sigma = max(estimate.noise_std, 1e-3 * float(self._cells.means.std()))
+            self._adapt(cells, rewards)
+        elif self.samples_seen >= self._first_stage and not self._seen.flat:
+            estimate = estimate_observations(self._seen, self.rank, noise_std=self.noise_std, quick=True)
+            self._sigma = max(estimate.noise_std, LEAST_NOISE * float(self._seen.means.std()))
             self._begin(estimate)
             self._adapting = True
 
     def _choose(self, count: int | None) -> Ints:
         if not self._adapting:
-            return self._uniform(count, self._first_stage - self.num_timesteps)
-        arm, pulls = self._decide()
-        return np.full(count or min(1 + int(pulls), CHUNK), arm)
+            left = self._first_stage - self.samples_seen
+            return self._uniform(count, left if left > 0 else self._first_stage)
+        arm, repeats = self._decide()
+        return np.full(count or min(1 + int(repeats), CHUNK), arm)
 
     def _best_arm(self) -> int:
-        cells = self._cells
-        return int(cells.arms[best_supported(cells.counts, cells.means)]) if cells.size else 0
+        seen = self._seen
+        return seen.arms.item(lower_bounds(seen, pooled_noise_std(seen)).argmax()) if seen.size else 0

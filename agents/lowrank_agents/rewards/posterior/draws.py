@@ -11,13 +11,13 @@ from lowrank_envs.support.checks import Floats, Ints
 
 from ..likelihood import clip
 from ..residual import own_share
+from ..search import fibre_blocks, search
 from . import sweeps
 from .moments import along_fibres, terms_of
 from .sampler import Sampler
-from .search import fibre_blocks, search
 
 EXACT_TOP = 10**7
-"""``top`` reads every entry of a matrix, and of a grid of more factors up to this size."""
+"""``top`` reads every entry of a grid of up to this size."""
 _CHUNK = 1 << 19  # values held at once: one for each entry and draw
 
 
@@ -35,7 +35,7 @@ class Posterior:
     It is good until the observations change. Means are kept within the rewards' bounds.
 
     Args:
-        sampler: has at least one observation, and is advanced; ``Posterior(*sampler.fork())`` leaves it alone.
+        sampler: needs one observation, and is advanced; ``Posterior(*sampler.fork())`` leaves it alone.
         rng: the source of randomness.
         count: the number of draws.
 
@@ -106,10 +106,10 @@ class Posterior:
     def top(self, count: int = 1) -> Ints:
         """The arms with the largest posterior means, the best first.
 
-        A grid of three or more factors and over ``EXACT_TOP`` entries is climbed from its best cells instead
-        of read whole, so the answer may miss an entry or hold fewer than ``count``.
+        A grid of over ``EXACT_TOP`` entries is climbed from its best cells instead of read whole, so the
+        answer may miss an entry or hold fewer than ``count``.
         """
-        if len(self.shape) > 2 and math.prod(self.shape) > EXACT_TOP:
+        if math.prod(self.shape) > EXACT_TOP:
             tried = self._sampler.seen.arms
             starts = tried[np.argsort(-self.entries(tried)[0])]
             return search(self._rng, self.shape, self.means_along, starts)[0][:count]

@@ -1,4 +1,4 @@
-"""Small Gaussians in compiled code, one for each level: their common prior, their data and draws from them."""
+"""Small Gaussians in compiled code, one for each level: their common prior, and draws from them."""
 
 from typing import NamedTuple
 
@@ -75,13 +75,13 @@ def draw(rng: Generator, laws: Gaussians, vectors: Floats, start: int, stop: int
 
 @compiled
 def draw_common_prior(
-    rng: Generator, laws: Gaussians, vectors: Floats, start: int, stop: int, scatter: Floats, freedom: float
+    rng: Generator, laws: Gaussians, vectors: Floats, start: int, stop: int, scatter: Floats, freedoms: Floats
 ) -> None:
     """Start each of these levels from one draw of the Gaussian that their vectors come from.
 
-    Its mean and covariance have a normal-inverse-Wishart prior, with the diagonal ``scatter`` and
-    ``freedom`` degrees of freedom; the mean's prior is worth one level at zero. The precision is drawn by
-    Bartlett's decomposition.
+    The effect and the loadings are independent. Each has a normal-inverse-Wishart prior, with its part of
+    the diagonal ``scatter`` and of ``freedoms``; the mean's prior is worth one level at zero. The precision
+    is drawn by Bartlett's decomposition.
     """
     count = stop - start
     size = vectors.shape[1]
@@ -96,14 +96,16 @@ def draw_common_prior(
         squares[0, k, k] += scatter[k]
         for j in range(k + 1):
             squares[0, k, j] -= (count + 1) * mean[k] * mean[j]
+        if k:
+            squares[0, k, 0] = 0.0
     _cholesky(squares, 0)
 
     root = np.zeros((size, size))
     precision = np.zeros((size, size))
     linear = np.zeros(size)
     for p in range(size):
-        root[p, p] = np.sqrt(2 * rng.standard_gamma((freedom + count - p) / 2))
-        for k in range(p + 1, size):
+        root[p, p] = np.sqrt(2 * rng.standard_gamma((freedoms[p] + count - p) / 2))
+        for k in range(p + 1, size if p else 0):
             root[p, k] = rng.standard_normal()
         solve_transposed(squares, 0, root, p)
         along = rng.standard_normal() / np.sqrt(count + 1)

@@ -89,7 +89,7 @@ def _means_and_covariances(laws: Gaussians) -> tuple[Floats, Floats]:
 
 @compiled
 def _second_moments(first: Floats, covariances: Floats, starts: Ints) -> Floats:
-    """The lower triangle of E[x·xᵀ] for each level's terms. The first factor doubles those off the diagonal."""
+    """The lower triangle of E[x·xᵀ] for each level's terms. Off the diagonal, factor 0's is doubled."""
     count, size = first.shape
     effects = size - covariances.shape[1] + 1
     second = np.empty((count, size * (size + 1) // 2))

@@ -12,7 +12,7 @@ from lowrank_envs.support.checks import Floats, Ints
 from .. import kinds
 from ..likelihood import BERNOULLI, Likelihood, outlier_weight, variance_function
 from ..observations import Observations
-from ..priors import RESIDUAL_ODDS, units_of
+from ..priors import share_concentration, units_of
 from ..residual import cell_weight, own_share
 from . import sweeps
 from .gaussians import Gaussians
@@ -24,10 +24,12 @@ LARGEST_RANK = 12
 """The most components that are added; the residual takes what further ones would."""
 BURN_IN = 50
 """Sweeps when all the data are new; fewer in proportion when only some are."""
-RETUNE_GROWTH = 1.1
+RETUNE_GROWTH = 1.25
 """The priors and the likelihood are learned again whenever the data have grown by this factor."""
-PSEUDO_LEVELS = 10.0
-"""Imagined levels of typical size. They keep a component that has not been seen yet from vanishing."""
+FEW_LEVELS = 3.0
+"""Imagined levels of typical size, which make the priors of the effects and of the loadings proper."""
+HIDDEN_LEVELS = 30.0
+"""Further ones for the loadings, times σ²/signal: the noisier the rewards, the longer a component hides."""
 EFFECT_SHARE = 0.1
 """The typical variance of one factor's effects, as a share of the variance of the means."""
 SIGNAL_ERRORS = 5.0
@@ -197,7 +199,8 @@ class Sampler:
     def _tune(self, rng: np.random.Generator) -> None:
         """Learn the kind of reward, and the centre and scale of the priors, so that units do not matter."""
         seen = self.seen
-        centre, variance = units_of(seen, self._noise_std)
+        units = units_of(seen, self._noise_std)
+        centre, variance = units
         self.likelihood = self._learn_likelihood()
         restart = not 1 / _RESTART_CHANGE < self._prior.variance / variance < _RESTART_CHANGE
         if restart:
@@ -220,11 +223,12 @@ class Sampler:
             variance=variance,
             effect=EFFECT_SHARE * self.signal,
             loading=(self.signal / self.rank) ** (1 / len(seen.shape)),
-            pseudo_levels=PSEUDO_LEVELS,
+            effect_levels=FEW_LEVELS,
+            loading_levels=FEW_LEVELS + HIDDEN_LEVELS * self.noise / self.signal,
             scatter=scatter,
             repeats=repeats,
             least_ratio=LEAST_RATIO,
-            residual_odds=RESIDUAL_ODDS,
+            concentration=share_concentration(self.likelihood, units),
         )
         if restart:
             self.vectors[:, 1:] = self._small_loadings(rng, self.rank)

@@ -12,6 +12,7 @@ from lowrank_envs.support.checks import Floats, Ints
 from lowrank_envs.support.jit import compiled
 
 from ..compiled import cell_variance, cell_weight
+from ..priors import RESIDUAL_ODDS
 from .gaussians import Gaussians, draw, draw_common_prior, factorise
 
 OFFSET, NOISE, RESIDUAL = range(3)
@@ -46,22 +47,24 @@ class Prior(NamedTuple):
         variance: of the offset, and of one reward.
         effect: the typical variance of an effect.
         loading: the typical variance of a loading.
-        pseudo_levels: the imagined levels of typical size, which keep an unseen component from vanishing.
+        effect_levels: the imagined levels whose effects are of typical size.
+        loading_levels: the same for the loadings.
         scatter: the sum of squares within cells.
         repeats: its degrees of freedom; 0 holds σ² fixed.
         least_ratio: the τ²/σ² that stands for no residual.
-        residual_odds: the odds that there is a residual.
+        concentration: the b of the Beta(1, b) prior on τ²/(σ² + τ²), if there is a residual.
     """
 
     centre: float = 0.0
     variance: float = 0.0
     effect: float = 0.0
     loading: float = 0.0
-    pseudo_levels: float = 0.0
+    effect_levels: float = 0.0
+    loading_levels: float = 0.0
     scatter: float = 0.0
     repeats: float = 0.0
     least_ratio: float = 0.0
-    residual_odds: float = 0.0
+    concentration: float = 0.0
 
 
 @compiled
@@ -118,7 +121,8 @@ def _log_density(groups: Floats, noise: float, residual: float, prior: Prior) ->
             variance = cell_variance(groups[g, 0] / groups[g, 1], noise, residual)
             deviance += groups[g, 0] * np.log(variance) + groups[g, 2] / variance
     ratio = residual / noise
-    return np.log(prior.least_ratio / ratio + prior.residual_odds * ratio / (1 + ratio) ** 2) - deviance / 2
+    spread_out = prior.concentration * ratio / (1 + ratio) ** (1 + prior.concentration)
+    return np.log(prior.least_ratio / ratio + RESIDUAL_ODDS * spread_out) - deviance / 2
 
 
 @compiled
@@ -163,9 +167,10 @@ def sweep(
     weights = np.empty(cells)
     values = np.empty(cells)
     scatter = np.empty(vectors.shape[1])
+    freedoms = np.empty(vectors.shape[1])
     for k in range(len(scatter)):
-        scatter[k] = prior.pseudo_levels * (prior.loading if k else prior.effect)
-    freedom = prior.pseudo_levels + len(scatter)
+        scatter[k] = prior.loading_levels * prior.loading if k else prior.effect_levels * prior.effect
+        freedoms[k] = prior.loading_levels + len(scatter) if k else prior.effect_levels + 1
     for _ in range(sweeps):
         for cell in range(cells):
             weights[cell] = cell_weight(data.counts[cell], scalars[NOISE], scalars[RESIDUAL])
@@ -174,7 +179,7 @@ def sweep(
         for factor in range(len(data.levels)):
             start = data.starts[factor]
             stop = data.starts[factor + 1]
-            draw_common_prior(rng, laws, vectors, start, stop, scatter, freedom)
+            draw_common_prior(rng, laws, vectors, start, stop, scatter, freedoms)
             condition(laws, vectors, data.levels, factor, values, weights)
             factorise(laws, start, stop)
             draw(rng, laws, vectors, start, stop)
