@@ -3,11 +3,11 @@ from .analysis.plan import report_plan as report_plan
 from .bandits.base import BanditAgent as BanditAgent
 from .bandits.baselines.ensemble import EnsembleSampling as EnsembleSampling
 from .bandits.baselines.estr import ESTR as ESTR
+from .bandits.baselines.gaussian_thompson import ThompsonSampling as ThompsonSampling
 from .bandits.baselines.index import MOSS as MOSS
 from .bandits.baselines.index import UCB as UCB
 from .bandits.baselines.index import Greedy as Greedy
 from .bandits.baselines.index import RandomPlay as RandomPlay
-from .bandits.baselines.index import ThompsonSampling as ThompsonSampling
 from .bandits.baselines.lrb import LRB as LRB
 from .bandits.baselines.lucb import LUCB as LUCB
 from .bandits.etc import ExploreThenCommit as ExploreThenCommit
