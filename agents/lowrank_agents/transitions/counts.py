@@ -118,7 +118,7 @@ def _summed(keys: Ints, weights: Floats | None, n_cells: int) -> tuple[Ints, Flo
         distinct, times = np.unique(keys, return_counts=True)
         return distinct, times.astype(np.float64)
     distinct, places = np.unique(keys, return_inverse=True)
-    totals = np.bincount(places, weights)
+    totals = np.bincount(places, weights).astype(np.float64, copy=False)
     return distinct[totals > 0], totals[totals > 0]
 
 
@@ -183,6 +183,6 @@ def marginal(totals: Floats) -> Floats:
     return smoothed / smoothed.sum()
 
 
-def scaled_rows(matrix: csr_array, scale: Floats) -> csr_array:
+def scaled_rows(matrix: csr_array, scale: Any) -> csr_array:
     """The matrix with each row multiplied by its scale."""
     return with_values(matrix, matrix.data * np.repeat(scale, np.diff(matrix.indptr)))

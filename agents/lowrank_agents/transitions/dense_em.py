@@ -16,7 +16,8 @@ from .latent import ALPHA_RANGE, BETA_RANGE, Latent, group_totals, marginals, no
 from .row_blocks import is_dense, map_blocks, row_blocks
 
 _PLENTY = 50  # samples for each parameter; from here on the errors of the two fits agree within 1%
-_STEPS = 40
+_STEPS = 24  # at one sample an entry; larger counts repay more, as their square root
+_MOST_STEPS = 400
 _PRIOR_SHARE = (
     1 / 3
 )  # of the priors' pseudo-counts; all of them would blur the factors, as no sample is left out
@@ -37,7 +38,8 @@ def fit(counts: csr_array, first: Latent, effort: float = 1.0) -> Latent:
     base = marginals(counts, first.n_groups)[:, None]
     latest = first
     ahead = first
-    for _ in range(int(effort * _STEPS)):
+    depth = np.sqrt(max(1, counts.data.sum() / counts.nnz))
+    for _ in range(int(effort * min(_STEPS * depth, _MOST_STEPS))):
         by_row, by_col = _expected_counts(blocks, ahead)
         alpha, beta = _priors(by_row, by_col, base, latest)
         earlier = latest
@@ -61,7 +63,7 @@ def _expected_counts(blocks: list[tuple[slice, Any]], latent: Latent) -> tuple[F
     by_row = np.empty_like(left)
     height = max(1, _CACHED_CELLS // right.shape[1])
 
-    def share_out(rows: slice, table: Any) -> Floats:
+    def share_out(rows: slice, table: Any) -> Any:
         by_col = np.zeros_like(right)
         for start in range(0, len(table), height):
             part = slice(start, start + height)

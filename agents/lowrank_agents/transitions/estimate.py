@@ -214,7 +214,7 @@ class TransitionEstimate(Decomposed):
         sparse = None if self.sparse is None else self.sparse[kept][:, kept]
         count = min(checks.whole(k, "k", 1) + 1, len(kept))
         moduli = long_run.leading_moduli(sparse, self.row_factors[kept], self.col_factors[:, kept], count)
-        slow = np.count_nonzero(moduli > np.exp(-1))
+        slow = int((moduli > np.exp(-1)).sum())
         if slow > 1 and self.rank and self.frequency_factors is None:
             none = np.empty((len(kept), 0))
             moduli[:slow] = long_run.leading_moduli(seen[kept][:, kept], none, none.T, slow)

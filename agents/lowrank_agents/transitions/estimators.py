@@ -96,7 +96,8 @@ def estimate_chain(
     splits = _check_pairs(Pairs(*steps, size), given is None, rank, method, splits)
     is_end = np.zeros(size, bool)
     if len(steps[0]) < len(path) - 1:  # a single unbroken trajectory ends only once
-        is_end = trajectories.find_ends(*(np.bincount(states, minlength=size) for states in steps))
+        departures, arrivals = (np.bincount(states, minlength=size).astype(float) for states in steps)
+        is_end = trajectories.find_ends(departures, arrivals)
     if lag > 1:
         steps = trajectories.pairs(path, lag, is_end if is_end.any() else None)
         splits = _check_pairs(Pairs(*steps, size), False, rank, method, splits)

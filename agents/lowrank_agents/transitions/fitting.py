@@ -154,7 +154,7 @@ def _paper_splits(pooled: TransitionEstimate) -> int:
 
 
 def _first_seen(pairs: Pairs) -> Ints:
-    """When each state was first left. After the last pair come the destinations, and then the states unseen."""
+    """When each state was first left. After the last pair come mere destinations, then the unseen."""
     head = _STEPS_PER_STATE * pairs.size
     never = 2 * len(pairs.states)
     first = np.full(pairs.size, never)

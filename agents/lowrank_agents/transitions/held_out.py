@@ -35,7 +35,7 @@ class Tests(NamedTuple):
 
     def where(self, kept: Bools) -> "Tests":
         """Some of the tests."""
-        return Tests(*(column[kept] for column in self))
+        return Tests._make(column[kept] for column in self)
 
 
 class Split(NamedTuple):

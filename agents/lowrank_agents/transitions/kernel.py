@@ -131,6 +131,7 @@ def _from_blocks(counts: csr_array, blocks: Blocks, shrunk: Shrinkage) -> Kernel
 def _from_factors(counts: csr_array, choice: Choice, effort: float) -> tuple[KernelEstimate, Choice]:
     actions = action_rows(counts)
     visits = counts.sum(axis=1).reshape(len(actions), -1)
+    models: tuple[Model, ...]
     if len(choice.models) == 1:
         models = (refined.refit(counts, choice.models[0], effort),)
     else:

@@ -69,7 +69,7 @@ def closed_class(
 
 
 def main_classes(counts: csr_array) -> Bools:
-    """The states of the largest strongly connected class, and of any other with a good share of the samples."""
+    """The states of the largest strongly connected class, and of any other with many samples."""
     classes = csgraph.connected_components(as_graph(counts), connection="strong")[1]
     samples = np.bincount(classes, counts.sum(axis=1))
     return samples[classes] >= _MAIN_SHARE * samples.max()

@@ -15,7 +15,7 @@ from lowrank_envs.support.checks import Floats, Ints
 
 from . import dense_em, latent, shrinkage, signed, sparse_em
 from .counts import entry_rows, scaled_rows
-from .directions import confirmed, directions
+from .directions import MAX_RANK, confirmed, directions
 from .held_out import Split
 from .latent import Latent
 from .row_blocks import LARGE
@@ -25,6 +25,7 @@ _FIRST_RANK = 12  # the search starts at or below it, since the cost of a fit gr
 _RANK_STEP = 5  # neighbouring ranks differ by one part in so many
 _COARSE_RANK_STEP = 3  # and so on the way up to a large guess
 _ALIKE_RANKS = 3  # guesses that differ by no more than this may be noise about one rank
+_IDLE_PRIOR = 0.002  # its mean weight in a row, below which a better prior would gain next to nothing
 BRIEF_EFFORT = 0.3
 """The share of a fit's sweeps that is enough to bring factors up to date with a few more samples."""
 
@@ -73,6 +74,8 @@ class Search:
             self._directions = confirmed(self._train, self._tests if split.apart else None)
         else:
             self._directions = directions(self._train, rank)
+        plentiful = self._train.nnz > LARGE or dense_em.suits(self._train, self.guess)
+        self._sharp = plentiful and self.guess <= MAX_RANK // 2  # the directions then tell the rank
         self._fits: dict[int, Tested] = {}
 
     @property
@@ -82,13 +85,18 @@ class Search:
 
     @property
     def settled(self) -> bool:
-        """Whether other ranks need no trial: with much data the guess is sharp, and fits are slow."""
-        sharp = self._train.nnz > LARGE and self.guess <= _FIRST_RANK and self.first().model.shrinkage.exact
-        return sharp or not self._free
+        """Whether other ranks need no trial: the guess is sharp and fits, or the prior hardly counts."""
+        if not self._free:
+            return True
+        shrunk = self.first().model.shrinkage
+        if shrunk.exact:
+            return self._sharp
+        visits = self._split.counts.sum(axis=1)
+        return visits @ shrunk.parts(self._split.counts)[1] < _IDLE_PRIOR * visits.sum()
 
     def first(self) -> Tested:
         """The fit at which the search starts."""
-        if not self._free:
+        if self._sharp or not self._free:
             return self.fit(self.guess)
         return self.fit(max(rank for rank in self.ladder() if rank <= min(self.guess, _FIRST_RANK)))
 
@@ -118,7 +126,8 @@ class Search:
 
     def or_signed(self, stochastic: Tested) -> Tested:
         """That fit, or signed factors if they predict better."""
-        if not (self._split.apart and self._n_groups == 1 and signed.suits(self._train, self.guess)):
+        tested_apart = self._split.apart and len(self._tests.rows)
+        if not (tested_apart and self._n_groups == 1 and signed.suits(self._train, self.guess)):
             return stochastic
         prior = signed.fit(self._train, self._directions.right[:, : self.guess])
         tested = self._test(prior, stochastic.model.latent, self.guess)
@@ -126,7 +135,7 @@ class Search:
 
     def _test(self, prior: Latent | signed.Signed, factors: Latent, signed_rank: int = 0) -> Tested:
         shrunk, losses = shrinkage.choose(self._split, prior.at(self._tests.rows, self._tests.cols))
-        return Tested(Model(factors, shrunk, signed_rank), losses, self._tests.weights @ losses)
+        return Tested(Model(factors, shrunk, signed_rank), losses, float(self._tests.weights @ losses))
 
 
 def best_fits(searches: list[Search]) -> list[Tested]:

@@ -24,12 +24,15 @@ LARGE = 200_000
 _MOST_BLOCKS = 16
 _FEWEST_ENTRIES = 100_000  # in a block: a millisecond's work, beside which a thread's overhead is small
 _ENTRIES_PER_COLUMN = 20  # in a block, each of which keeps sums of its own for all columns
+_SLOW_WHEN_SPARSE = 500_000  # √(entries·samples), which a sparse fit's time follows: about half a second
 _DENSE_CELLS_PER_ENTRY = 4  # up to here, a table in single precision is no larger than the CSR matrix
 
 
 def is_dense(counts: csr_array) -> bool:
     """Whether the matrix is large and full enough to be worked on as a table."""
-    return counts.nnz > LARGE and counts.shape[0] * counts.shape[1] <= _DENSE_CELLS_PER_ENTRY * counts.nnz
+    n_cells = counts.shape[0] * counts.shape[1]
+    full = n_cells <= _DENSE_CELLS_PER_ENTRY * counts.nnz
+    return full and np.sqrt(counts.nnz * counts.data.sum()) > _SLOW_WHEN_SPARSE
 
 
 def row_ranges(counts: csr_array) -> list[slice]:

@@ -21,6 +21,8 @@ def as_paths(trajectories: Any) -> list[Any]:
     """One sequence of states, a collection of them or the rows of a table, as a list of sequences."""
     if isinstance(trajectories, dict):
         trajectories = list(trajectories.values())
+    elif hasattr(trajectories, "ngroups"):  # a column grouped by pandas
+        trajectories = [group for _, group in trajectories]
     elif isinstance(trajectories, Iterator):
         trajectories = list(trajectories)
     if not hasattr(trajectories, "__len__") or isinstance(trajectories, str | bytes | set | frozenset):

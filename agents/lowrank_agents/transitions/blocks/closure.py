@@ -1,6 +1,6 @@
 """The finest blocks between which every move is certain.
 
-If moves between blocks are certain, all successors of one block under one action are alike, and so are theirs.
+If moves between blocks are certain, all successors of one block under one action are alike, and theirs too.
 That closure merges only what the data force. The partition with the most evidence also merges blocks that the
 data have not yet told apart, and a planner that believes it stops looking for the difference.
 """

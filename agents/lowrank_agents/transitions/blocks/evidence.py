@@ -66,8 +66,8 @@ def graph_of(
     return Graph(
         Edges(out.indptr.astype(int), actions, targets, out.data),
         Edges(into.indptr.astype(int), entry_rows(into) % n_actions, into.indices.astype(int), into.data),
-        np.bincount(origins * n_actions + actions, out.data, shape[0]).reshape(n_nodes, n_actions),
-        np.bincount(targets, out.data, n_nodes),
+        out.sum(axis=1).reshape(n_nodes, n_actions),
+        out.sum(axis=0),
         sizes,
     )
 
@@ -83,9 +83,9 @@ def origins_of(graph: Graph) -> Ints:
 
 
 def quotient(graph: Graph, labels: Ints) -> Graph:
-    """The graph between the blocks, given each node's block."""
+    """The graph between the blocks, given each state's block."""
     out = graph.out
-    sizes = np.bincount(labels, graph.sizes)
+    sizes = np.bincount(labels).astype(float)
     return graph_of(
         labels[origins_of(graph)], out.actions, labels[out.others], out.counts, sizes, graph.visits.shape[1]
     )

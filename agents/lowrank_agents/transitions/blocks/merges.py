@@ -27,7 +27,8 @@ def best_merges(blocks: Graph, priors: Priors, rng: np.random.Generator) -> tupl
 
 def _draw_partners(blocks: Graph, chances: Floats) -> Ints:
     """Follow a random edge of each block, and come back along a random one of the same action."""
-    out, into = blocks.out, blocks.into
+    out = blocks.out
+    into = blocks.into
     n_blocks, n_actions = blocks.visits.shape
     first_out = out.starts[::n_actions, None]
     first_in = into.starts[::n_actions, None]

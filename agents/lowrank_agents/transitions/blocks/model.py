@@ -156,7 +156,7 @@ def _most_blocks(counts: csr_array, seen: Ints, rank: int | None) -> int:
 
 
 def _blocks(counts: csr_array, seen: Ints, best: Partition, scores: Floats) -> Blocks:
-    """The model of a partition of the states seen, given the log evidence for each one's being in each block."""
+    """The model of a partition of the states seen, given each one's scores for the blocks."""
     used, inside = np.unique(best.labels[: len(seen)], return_inverse=True)
     size = counts.shape[1]
     labels = np.full(size, UNSEEN)

@@ -49,13 +49,14 @@ def moved(states: Graph, labels: Ints, priors: Priors, n_spare: int, n_sweeps: i
     n_blocks = int(labels.max()) + 1 + n_spare
     out = states.out
     cells = (out.actions * n_blocks + labels[origins_of(states)]) * n_blocks + labels[out.others]
-    between = np.bincount(cells, out.counts, n_actions * n_blocks**2).reshape(n_actions, n_blocks, n_blocks)
+    between = np.zeros((n_actions, n_blocks, n_blocks))
+    np.add.at(between.reshape(-1), cells, out.counts)
     tables = _Tables(
         labels.copy(),
         between,
         np.ascontiguousarray(between.sum(axis=2).T),
         between.sum(axis=(0, 1)),
-        np.bincount(labels, states.sizes, n_blocks),
+        np.bincount(labels, minlength=n_blocks).astype(float),
         (between > 0).sum(axis=(0, 1), dtype=float),
     )
     places = np.zeros((2 * n_actions * n_blocks, 3), np.int64)
