@@ -44,12 +44,13 @@ def row_ranges(counts: csr_array) -> list[slice]:
 
 
 def row_blocks(counts: csr_array, dense: bool) -> list[tuple[slice, Any]]:
-    """Each range of rows with its counts: as a table in single precision, or else sparse."""
+    """Each range of rows with its counts: as a table or sparse; large ones in single precision."""
+    precision = np.float32 if dense or counts.nnz > LARGE else np.float64
     blocks = []
     for rows in row_ranges(counts):
         starts = counts.indptr[rows.start : rows.stop + 1]
         entries = slice(starts[0], starts[-1])
-        values = counts.data[entries].astype(np.float32) if dense else counts.data[entries]
+        values = counts.data[entries].astype(precision)
         shape = (len(starts) - 1, counts.shape[1])
         block = csr_array((values, counts.indices[entries], starts - starts[0]), shape)
         blocks.append((rows, block.toarray() if dense else block))

@@ -8,9 +8,11 @@
 | both | F·T[a]·G | blocks of look-alike states |
 """
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import orth
 from scipy.sparse import csr_array
 
 from lowrank_envs.support import factors
@@ -26,7 +28,7 @@ from .shrinkage import Shrinkage
 
 _CLEAR = 2.0  # standard errors
 _PLAIN = 5.0  # standard errors by which exact blocks lead, for no other rank of factors to be tried
-_UNRELATED = 1.5  # times the largest rank of one action: a joint rank this large shows that they share little
+_ALIKE = 0.4  # a correlation of two actions' factors, below which they are taken as unrelated
 _PURE = 0.9  # the mean weight of a row's main component, from which on the rows may be those of blocks
 
 
@@ -116,7 +118,7 @@ def _of_blocks(
 def _searches(split: Split, rank: int | None) -> dict[str, list[Search]]:
     """The searches for factors under each kind of sharing that is worth a fit.
 
-    Where each action alone is an exact mixture, and together they have a much higher rank, none is.
+    Where each action alone is an exact mixture, only factors that resemble each other can be shared.
     """
     alone = [Search(split.of_rows(rows), rank) for rows in action_rows(split.counts)]
     searches = {"nothing": alone}
@@ -128,12 +130,17 @@ def _searches(split: Split, rank: int | None) -> dict[str, list[Search]]:
     clear = (
         rank is None and mixed and all(model.shrinkage.exact and model.latent.rank > 2 for model in models)
     )
-    largest = max(search.guess for search in alone)
-    for name, n_groups in (("laws", 1), ("rows", len(alone))):
-        search = Search(split, rank, n_groups)
-        if not clear or search.guess < _UNRELATED * largest:
-            searches[name] = [search]
+    if not clear or _likeness([model.latent.cols for model in models]) > _ALIKE:
+        searches["laws"] = [Search(split, rank)]
+    if not clear or _likeness([model.latent.rows for model in models]) > _ALIKE:
+        searches["rows"] = [Search(split, rank, len(alone))]
     return searches
+
+
+def _likeness(tables: list[Floats]) -> float:
+    """The largest canonical correlation between one action's factors (S, r) and the next one's, on average."""
+    bases = [orth(table - table.mean(axis=0), rcond=1e-6) for table in tables]
+    return float(np.mean([np.linalg.norm(first.T @ second, 2) for first, second in pairwise(bases)]))
 
 
 def parts_of_factors(counts: csr_array, models: tuple[Model, ...]) -> list[Parts]:
