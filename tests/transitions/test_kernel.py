@@ -109,11 +109,11 @@ def test_a_warm_start_keeps_its_choices_and_is_as_accurate(family):
     warm = estimate_kernel(counts, warm_start=first.warm_start)
     np.testing.assert_equal(first.warm_start, kept)
     np.testing.assert_array_equal(dense(warm), dense(estimate_kernel(counts, warm_start=kept)))
-    assert (warm.shared, warm.warm_start["searched_at"]) == (first.shared, 8000)
+    assert (warm.shared, warm.warm_start["search_at"]) == (first.shared, 12_800)
     errors = [np.abs(dense(each) - env.kernel.to_dense()).mean() for each in (warm, first)]
     assert errors[0] < errors[1]
     assert (
-        estimate_kernel(sampled(13_000, **settings)[1], warm_start=kept).warm_start["searched_at"] == 13_000
+        estimate_kernel(sampled(13_000, **settings)[1], warm_start=kept).warm_start["search_at"] > 20_000
     )
 
 

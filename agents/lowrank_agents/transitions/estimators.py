@@ -14,7 +14,6 @@ from . import trajectories
 from .counts import scaled_rows
 from .estimate import TransitionEstimate
 from .fitting import Pairs, from_pairs
-from .fitting import from_counts as from_counts
 
 METHODS = ("refined", "spectral", "counts")
 _FEWEST_IDS = 10_000  # fewer states cost little, whatever they are

@@ -64,7 +64,7 @@ def estimate_kernel(
         rank: of each action's kernel, checked; by default, chosen from the data.
         method: ``"refined"``, or ``"spectral"`` or ``"counts"`` for each action alone.
         warm_start: that of an estimate from some of these samples. Its choices stand until they have grown
-            by 60%, and only its factors or blocks are brought up to date.
+            by 60%, or longer if they have settled. Only its factors or blocks are brought up to date.
         starts: (S,), how often episodes started in each state: evidence of which states are alike.
         endings: (S, A), how often they ended after each state and action, likewise.
 
@@ -80,16 +80,14 @@ def estimate_kernel(
         np.zeros((counts.n_states, counts.n_actions)) if endings is None else endings,
     )
     with fitting():
-        if warm_start is not None and n_samples < _SEARCH_GROWTH * warm_start["searched_at"]:
-            searched_at = warm_start["searched_at"]
-            choice = _read_choice(warm_start)
-            warm = True
-        else:
-            searched_at = n_samples
-            choice = sharing.choose(stacked, rank, episodes)
-            warm = False
+        choice = Choice() if warm_start is None else _read_choice(warm_start)
+        search_at = 0.0 if warm_start is None else warm_start["search_at"]
+        warm = n_samples < search_at
+        if not warm:
+            choice = sharing.renew(choice, stacked, rank, episodes)
+            search_at = _SEARCH_GROWTH * n_samples
         estimate, choice = _fitted(stacked, choice, rank, episodes, warm)
-    return replace(estimate, warm_start=_plain(choice, searched_at))
+    return replace(estimate, warm_start=_plain(choice, search_at))
 
 
 def _fitted(
@@ -112,7 +110,7 @@ def _fitted(
     if blocks:
         return _from_blocks(counts, blocks, choice.shrinkage), choice
     if choice.models:
-        return _from_factors(counts, choice, refined.BRIEF_EFFORT if warm else 1.0)
+        return _from_factors(counts, choice)
     return _alone(counts, None, "counts"), choice
 
 
@@ -128,15 +126,15 @@ def _from_blocks(counts: csr_array, blocks: Blocks, shrunk: Shrinkage) -> Kernel
     return KernelEstimate(estimates, "both", _worth(estimates, borrowed), blocks.memberships, blocks.between)
 
 
-def _from_factors(counts: csr_array, choice: Choice, effort: float) -> tuple[KernelEstimate, Choice]:
+def _from_factors(counts: csr_array, choice: Choice) -> tuple[KernelEstimate, Choice]:
     actions = action_rows(counts)
     visits = counts.sum(axis=1).reshape(len(actions), -1)
     models: tuple[Model, ...]
     if len(choice.models) == 1:
-        models = (refined.refit(counts, choice.models[0], effort),)
+        models = (refined.refit(counts, choice.models[0]),)
     else:
         pairs = zip(actions, choice.models, strict=True)
-        models = tuple(refined.refit(counts[rows], model, effort) for rows, model in pairs)
+        models = tuple(refined.refit(counts[rows], model) for rows, model in pairs)
     of_actions = models * (len(actions) // len(models))
     borrowed = visits.sum(axis=0) - visits if choice.shared == "rows" else np.zeros(visits.shape)
     parts = sharing.parts_of_factors(counts, models)
@@ -171,13 +169,14 @@ def _worth(estimates: tuple[TransitionEstimate, ...], of_prior: Floats) -> Float
     return (visits + of_prior / (1 + of_prior / strengths)).T
 
 
-def _plain(choice: Choice, searched_at: float) -> dict[str, Any]:
+def _plain(choice: Choice, search_at: float) -> dict[str, Any]:
     return {
-        "searched_at": searched_at,
+        "search_at": search_at,
         "shared": choice.shared,
         "models": [
             (tuple(model.latent), tuple(model.shrinkage), model.signed_rank) for model in choice.models
         ],
+        "settled": choice.settled,
         "labels": choice.labels,
         "shrinkage": tuple(choice.shrinkage),
     }
@@ -187,4 +186,4 @@ def _read_choice(plain: dict[str, Any]) -> Choice:
     models = tuple(
         Model(Latent(*latent), Shrinkage(*shrunk), signed) for latent, shrunk, signed in plain["models"]
     )
-    return Choice(plain["shared"], models, plain["labels"], Shrinkage(*plain["shrinkage"]))
+    return Choice(plain["shared"], models, plain["labels"], Shrinkage(*plain["shrinkage"]), plain["settled"])

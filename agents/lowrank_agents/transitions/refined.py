@@ -26,8 +26,7 @@ _RANK_STEP = 5  # neighbouring ranks differ by one part in so many
 _COARSE_RANK_STEP = 3  # and so on the way up to a large guess
 _ALIKE_RANKS = 3  # guesses that differ by no more than this may be noise about one rank
 _IDLE_PRIOR = 0.002  # its mean weight in a row, below which a better prior would gain next to nothing
-BRIEF_EFFORT = 0.3
-"""The share of a fit's sweeps that is enough to bring factors up to date with a few more samples."""
+_BRIEF_EFFORT = 0.3  # of a fit's sweeps, to bring the factors of large counts up to date
 
 
 class Model(NamedTuple):
@@ -157,7 +156,7 @@ def best_fits(searches: list[Search]) -> list[Tested]:
     return [search.or_signed(search.fit(rank)) for search in searches]
 
 
-def refit(counts: csr_array, model: Model, effort: float = 1.0) -> Model:
+def refit(counts: csr_array, model: Model) -> Model:
     """The model with its stochastic factors brought up to date with these counts."""
     if model.signed_rank:
         return model
@@ -165,7 +164,7 @@ def refit(counts: csr_array, model: Model, effort: float = 1.0) -> Model:
     if not model.shrinkage.exact:
         places = _places(entry_rows(counts), counts.indices, counts.shape[1], prior.n_groups)
         counts = model.shrinkage.draws(counts, prior.at(*places))
-    effort = BRIEF_EFFORT if counts.nnz > LARGE else effort
+    effort = _BRIEF_EFFORT if counts.nnz > LARGE else 1.0
     return model._replace(latent=_improved(_side_by_side(counts, prior.n_groups), prior, effort))
 
 

@@ -8,6 +8,7 @@
 | both | F·T[a]·G | blocks of look-alike states |
 """
 
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -29,6 +30,7 @@ from .shrinkage import Shrinkage
 _CLEAR = 2.0  # standard errors
 _PLAIN = 5.0  # standard errors by which exact blocks lead, for no other rank of factors to be tried
 _ALIKE = 0.4  # a correlation of two actions' factors, below which they are taken as unrelated
+_FAR_MORE = 5.0  # times: a row's own counts then correct its factors by under a sixth
 _PURE = 0.9  # the mean weight of a row's main component, from which on the rows may be those of blocks
 
 
@@ -39,6 +41,7 @@ class Choice(NamedTuple):
     models: tuple[Model, ...] = ()
     labels: Ints | None = None  # of the blocks
     shrinkage: Shrinkage = Shrinkage()  # toward the blocks
+    settled: bool = False  # whether two searches in a row found good factors of this kind
 
 
 class _Candidate(NamedTuple):
@@ -46,12 +49,24 @@ class _Candidate(NamedTuple):
     losses: Floats  # on each test
 
 
-def choose(counts: csr_array, rank: int | None, episodes: Episodes) -> Choice:
+def renew(earlier: Choice, counts: csr_array, rank: int | None, episodes: Episodes) -> Choice:
+    """The choice for counts that have grown. A settled one stands until they show a further direction."""
+    split = at_random(counts)
+    if earlier.settled:
+        parts = [split.of_rows(rows) for rows in action_rows(counts)] if len(earlier.models) > 1 else [split]
+        pairs = zip(parts, earlier.models, strict=True)
+        if all(Search(part, None, model.latent.n_groups).guess <= model.latent.rank for part, model in pairs):
+            return earlier
+    choice = choose(split, rank, episodes)
+    alike = earlier.shared == choice.shared and len(earlier.models) == len(choice.models) > 0
+    return choice._replace(settled=alike and _found(earlier.models, split) and _found(choice.models, split))
+
+
+def choose(split: Split, rank: int | None, episodes: Episodes) -> Choice:
     """The model of least held-out log loss among those that predict held-out values better than counts do.
 
     Actions share nothing unless sharing is clearly better.
     """
-    split = at_random(counts)
     if not split.apart:
         return Choice()
     values = ValueTest(split)
@@ -60,7 +75,7 @@ def choose(counts: csr_array, rank: int | None, episodes: Episodes) -> Choice:
     factored = _best(firsts, split.tests)
 
     blocks = None
-    if "rows" in searches or counts.shape[0] == counts.shape[1]:
+    if "rows" in searches or len(action_rows(split.counts)) == 1:
         guess = searches.get("rows", searches["nothing"])[0].first().model.latent.rows.argmax(axis=1)
         blocks = _of_blocks(split, rank, episodes, guess, values)
     if (
@@ -104,8 +119,7 @@ def _of_blocks(
     split: Split, rank: int | None, episodes: Episodes, guess: Ints, values: ValueTest
 ) -> _Candidate | None:
     """Blocks, if they predict held-out values better than counts. Large data start from the guess."""
-    large = split.train.nnz > LARGE
-    blocks = find_blocks(split.train, episodes, rank, guess if large else None, brief=large)
+    blocks = find_blocks(split.train, episodes, rank, guess if split.train.nnz > LARGE else None, brief=True)
     if blocks is None:
         return None
     prior = factors.entries(*blocks.smoothed_factors(), split.tests.rows, split.tests.cols)
@@ -118,7 +132,7 @@ def _of_blocks(
 def _searches(split: Split, rank: int | None) -> dict[str, list[Search]]:
     """The searches for factors under each kind of sharing that is worth a fit.
 
-    Where each action alone is an exact mixture, only factors that resemble each other can be shared.
+    Where each action alone is a mixture, only factors that resemble each other can be shared.
     """
     alone = [Search(split.of_rows(rows), rank) for rows in action_rows(split.counts)]
     searches = {"nothing": alone}
@@ -127,9 +141,8 @@ def _searches(split: Split, rank: int | None) -> dict[str, list[Search]]:
     models = [search.first().model for search in alone]
     main_weights = np.concatenate([model.latent.rows.max(axis=1) for model in models])
     mixed = np.average(main_weights, weights=split.train.sum(axis=1)) < _PURE
-    clear = (
-        rank is None and mixed and all(model.shrinkage.exact and model.latent.rank > 2 for model in models)
-    )
+    # A given rank does not tell whether its factors were found, but large data make that likely.
+    clear = _found(models, split) and mixed and (rank is None or split.train.nnz > LARGE)
     if not clear or _likeness([model.latent.cols for model in models]) > _ALIKE:
         searches["laws"] = [Search(split, rank)]
     if not clear or _likeness([model.latent.rows for model in models]) > _ALIKE:
@@ -137,10 +150,19 @@ def _searches(split: Split, rank: int | None) -> dict[str, list[Search]]:
     return searches
 
 
+def _found(models: Sequence[Model], split: Split) -> bool:
+    """Whether the factors show structure, and are worth far more than a row's own samples."""
+    own = split.counts.data.sum() / np.count_nonzero(np.diff(split.counts.indptr))
+    return all(model.latent.rank > 1 and model.shrinkage.strength > _FAR_MORE * own for model in models)
+
+
 def _likeness(tables: list[Floats]) -> float:
-    """The largest canonical correlation between one action's factors (S, r) and the next one's, on average."""
-    bases = [orth(table - table.mean(axis=0), rcond=1e-6) for table in tables]
-    return float(np.mean([np.linalg.norm(first.T @ second, 2) for first, second in pairwise(bases)]))
+    """The largest canonical correlation of one action's factors (S, r) with the next one's, on average."""
+    bases = [orth(table - table.mean(axis=0), rcond=1e-6) for table in tables if table.shape[1] > 1]
+    products = [first.T @ second for first, second in pairwise(bases)]
+    return float(
+        np.mean([np.linalg.svd(product)[1].max(initial=0) for product in products if product.size] or 1)
+    )
 
 
 def parts_of_factors(counts: csr_array, models: tuple[Model, ...]) -> list[Parts]:

@@ -91,7 +91,7 @@ def find_blocks(
         episodes: further evidence of which states are alike.
         rank: the most blocks allowed.
         guess: labels (S,) to polish, where ``UNSEEN`` states start alone; None for a search from lone states.
-        brief: whether the guess only needs bringing up to date.
+        brief: whether to polish a little, and leave blocks that were wrongly merged.
 
     Returns:
         The blocks, or None if they would be too many to hold.
