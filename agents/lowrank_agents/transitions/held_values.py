@@ -52,6 +52,7 @@ def _random_values(counts: csr_array) -> Floats:
     """The values (S, rewards) of the policy that was followed, as ranks, so that no outlier decides."""
     size = counts.shape[1]
     pooled = csr_array((counts.data, (entry_rows(counts) % size, counts.indices)), (size, size))
+    pooled.sum_duplicates()
     visits = pooled.sum(axis=1)
     shares = visits / visits.sum()
     kernel = scaled_rows(pooled, 1 / np.where(visits > 0, visits, 1))

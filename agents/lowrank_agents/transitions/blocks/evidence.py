@@ -60,6 +60,7 @@ def graph_of(
     n_nodes = len(sizes)
     shape = (n_nodes * n_actions, n_nodes)
     out = csr_array((counts, (origins * n_actions + actions, targets)), shape)
+    out.sum_duplicates()  # SciPy 1.13.0 does not, unasked
     origins, actions = np.divmod(entry_rows(out), n_actions)
     targets = out.indices.astype(int)
     into = csr_array((out.data, (targets * n_actions + actions, origins)), shape)

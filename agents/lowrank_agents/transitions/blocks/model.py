@@ -45,8 +45,9 @@ class Blocks(NamedTuple):
 
     @property
     def origins(self) -> Floats:
-        """F, (S, K). A state never seen is in each block as often as the others are."""
-        typical = self.memberships.sum(axis=0) / self.memberships.sum()
+        """F, (S, K). By Good and Turing, a state never seen is where those entered once are."""
+        sizes = self.memberships.sum(axis=0)
+        typical = _rows_to_one((self.arrivals == 1) @ self.memberships + sizes / sizes.sum())
         return np.where(self.labels[:, None] == UNSEEN, typical, self.memberships)
 
     def factors(self) -> tuple[Floats, Floats]:
