@@ -233,7 +233,7 @@ def speed():
     """A batch from 10⁸ combinations, and the command in a new process."""
     rng = np.random.default_rng(FRESH)
     effects = rng.normal(size=(8, 10))
-    for size in (0, 50, 500, 5000):
+    for size in (0, 50, 500, 3000, 10_000):
         campaign = Campaign({f"factor {at}": list("abcdefghij") for at in range(8)}, seed=FRESH)
         codes = rng.integers(10, size=(size, 8))
         told = pd.DataFrame(np.array(list("abcdefghij"))[codes], columns=campaign.space.names)

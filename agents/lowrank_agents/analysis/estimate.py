@@ -143,7 +143,7 @@ def _held_out(
         f"Fit on {test.sum():,} samples that were held out; lower is better:",
         Table(["Method", "RMSE"], [[name, f"{error:.4g}"] for name, error in errors.items()]),
     ]
-    if surface.has_signal and errors["Low rank"] >= errors["Overall mean"]:
+    if surface.has_signal and test.sum() >= _FEWEST_TO_DISMISS and errors["Low rank"] >= errors["Overall mean"]:
         blocks.append("The fit predicts no better than the overall mean: do not rely on its ranking.")
     return blocks
 

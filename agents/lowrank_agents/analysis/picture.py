@@ -134,5 +134,7 @@ def _sorted_levels(found: Findings, factor: int, most: int) -> Ints:
 
 def _draw_spectrum(axes: Any, surface: Surface, rank: int) -> None:
     seen = surface.seen
-    centred = sparse.csr_array((seen.means - seen.means.mean(), tuple(seen.levels)), seen.shape)
+    kept = ~np.isin(seen.arms, surface.suspects)
+    means = seen.means[kept]
+    centred = sparse.csr_array((means - means.mean(), tuple(seen.levels[:, kept])), seen.shape)
     plots.draw_spectrum(axes, truncated_svd(centred, min(rank + _SHOWN_VALUES, *seen.shape))[1], rank)

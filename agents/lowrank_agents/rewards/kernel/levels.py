@@ -92,6 +92,10 @@ class Levels:
         variance = own + curve + trend * (self._weighted(hyper, levels) ** 2).sum(axis=1)
         return np.where(self._described[levels], variance, 1.0)
 
+    def own_share(self, hyper: Floats) -> float:
+        """w₀: the part of a level's variance that it shares with no other."""
+        return _shares(hyper)[0] if self._related else 1.0
+
     def _weighted(self, hyper: Floats, levels: Ints) -> Floats:
         weights = np.exp(hyper[3:]) if len(hyper) > 3 else np.ones(self._points.shape[1])
         return self._points[levels] * np.sqrt(weights / weights.sum())

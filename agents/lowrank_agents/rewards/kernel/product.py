@@ -16,8 +16,8 @@ FACTOR_SPREAD = 1.1
 """The deviation of a factor's log v: in a screen, some factors matter ten times as much as others."""
 SHARED_SPREAD = 0.8
 """The deviation of a shift of every log v, which makes the table more additive or less."""
-ROUGHNESS = 0.02
-"""The typical variance of noise and residual together, as a share of the signal's."""
+ROUGHNESS = 0.05
+"""The typical variance of noise and residual beyond the product's, as a share of the signal's."""
 ROUGHNESS_SPREAD = 2.0
 """The deviation of its logarithm, which lets the results be anything from exact to mostly noise."""
 SPLIT_SPREAD = 1.8
@@ -27,7 +27,7 @@ LEAST_VARIANCE = 1e-9
 
 
 class Variances(NamedTuple):
-    """σ² and τ², in the kernel's units."""
+    """σ², and the part of τ² that the kernel lacks, in the kernel's units."""
 
     noise: float
     residual: float
@@ -38,7 +38,7 @@ class ProductKernel:
 
     Multiplied out, that is a main effect for each factor, an interaction for each pair with variance v_f·v_g,
     and so on. The vector of hyperparameters has, for each factor, log v and then those of its ``Levels``; the
-    last two are the log of σ² + τ² over the signal's variance, and log(τ²/σ²).
+    last two are the log of the roughness, and log(τ²/σ²).
 
     Args:
         factors: the levels of each factor.
@@ -91,11 +91,22 @@ class ProductKernel:
         return product - 1
 
     def variances(self, hyper: Floats) -> Variances:
-        """The variances of noise and residual that the hyperparameters stand for."""
-        signal = math.prod(1 + self._size(hyper, place) for place in range(len(self.factors))) - 1 or 1.0
-        noise = math.exp(hyper[-2]) / (1 + math.exp(hyper[-1]))
-        residual = noise * math.exp(hyper[-1])
-        return Variances(signal * (noise + LEAST_VARIANCE), signal * (residual + LEAST_VARIANCE))
+        """σ², and what the residual adds to k at an entry.
+
+        The interaction of all factors is as particular to an entry as noise is, and only repeats can tell the
+        two apart. So it is split with the roughness, and what the residual adds may be negative.
+        """
+        signal = 1.0
+        particular = 1.0
+        for place, factor in enumerate(self.factors):
+            if factor.size > 1:
+                signal *= 1 + self._size(hyper, place)
+                particular *= self._size(hyper, place) * factor.own_share(hyper[self.spans[place]][1:])
+        signal -= 1
+        unshared = particular + signal * math.exp(hyper[-2])
+        noise = unshared / (1 + math.exp(hyper[-1]))
+        least = LEAST_VARIANCE * signal
+        return Variances(noise + least, unshared - noise - particular + least)
 
     def _size(self, hyper: Floats, factor: int) -> float:
         """v. A factor with one level has no effect."""
