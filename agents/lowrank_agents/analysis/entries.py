@@ -11,6 +11,7 @@ from lowrank_envs.support.checks import Bools, Floats, Ints
 from lowrank_envs.tables import FactorLog, Features, Status, as_log, cells, read_features, read_log
 
 from ..campaign.campaign import Campaign
+from ..campaign.surface import LowRankSurface
 from ..reporting.terminal import Block, Table
 
 FilePath = str | os.PathLike[str]
@@ -108,8 +109,8 @@ def describe(log: FactorLog, campaign: Campaign, frame: pd.DataFrame) -> list[Bl
     return [Table(header, lines, labels=len(log.names))]
 
 
-def name_suspects(log: FactorLog, campaign: Campaign) -> list[Block]:
-    """A sentence for each result that looks like a slip, with its line in the file."""
+def cautions(log: FactorLog, campaign: Campaign) -> list[Block]:
+    """What the model has not used: descriptors, or results that look like slips, by their lines."""
     suspects = campaign.suspects
     numbers = log.lines[_is_told(log)][suspects.index]
     estimates = campaign.predict(suspects)["estimate"]
@@ -122,4 +123,6 @@ def name_suspects(log: FactorLog, campaign: Campaign) -> list[Block]:
     ]
     if len(found) > _SHOWN_SUSPECTS:
         blocks.append(f"So do {len(found) - _SHOWN_SUSPECTS:,} more.")
+    if isinstance(campaign.surface, LowRankSurface) and any(f.descriptors for f in campaign.space.factors):
+        blocks.append("These estimates come from the low-rank fit, which does not use the features.")
     return blocks

@@ -21,7 +21,7 @@ from ..reporting import outputs
 from ..reporting.terminal import Block, Table, number
 from ..rewards.estimate import RewardEstimate
 from .chains import MAX_WRITTEN_ENTRIES
-from .entries import NO_SIGNAL, FilePath, campaign_of, describe, name_suspects, opened, result_counts
+from .entries import NO_SIGNAL, FilePath, campaign_of, cautions, describe, opened, result_counts
 
 OUTPUTS = ("estimate.csv", "estimate_stderr.csv", "estimate.png")
 MAX_WRITTEN_LINES = 100_000
@@ -74,7 +74,7 @@ def report_rewards(
     low_rank = surface.estimate if isinstance(surface, LowRankSurface) else None
     if low_rank is None and is_matrix:  # for its rank
         low_rank = low_rank_fit(surface.seen, Settings(noise=campaign.noise, bounds=campaign.bounds))
-    blocks = [*_model(surface, low_rank, rank), *name_suspects(log, campaign)]
+    blocks = [*_model(surface, low_rank, rank), *cautions(log, campaign)]
     blocks += _held_out(log, surface, seed, features, settings)
     best = campaign.best(_DRAWN_ENTRIES)
     effects = campaign.effects()
@@ -112,7 +112,7 @@ def _model(surface: Surface, low_rank: RewardEstimate | None, rank: int | None) 
     chosen = "" if low_rank is None else f"Rank {low_rank.rank}{' (chosen from the data)' * (rank is None)}. "
     noise = f"The noise has deviation {number(surface.noise_std)}"
     if not isinstance(surface, LowRankSurface):
-        return [f"{chosen}The estimates average over the loadings, which are too uncertain to fit. {noise}."]
+        return [f"{chosen}The estimates are sums of effects and interactions, solved exactly. {noise}."]
     fit = surface.estimate
     blocks: list[Block] = [
         f"{chosen}{noise}, and the residual about the low rank {number(fit.residual_std)}."
@@ -143,7 +143,11 @@ def _held_out(
         f"Fit on {test.sum():,} samples that were held out; lower is better:",
         Table(["Method", "RMSE"], [[name, f"{error:.4g}"] for name, error in errors.items()]),
     ]
-    if surface.has_signal and test.sum() >= _FEWEST_TO_DISMISS and errors["Low rank"] >= errors["Overall mean"]:
+    if (
+        surface.has_signal
+        and test.sum() >= _FEWEST_TO_DISMISS
+        and errors["Low rank"] >= errors["Overall mean"]
+    ):
         blocks.append("The fit predicts no better than the overall mean: do not rely on its ranking.")
     return blocks
 

@@ -13,7 +13,7 @@ from ..campaign.campaign import Campaign
 from ..campaign.space import SUMMARY
 from ..reporting import outputs
 from ..reporting.terminal import Block
-from .entries import NO_SIGNAL, FilePath, campaign_of, describe, name_suspects, opened, result_counts
+from .entries import NO_SIGNAL, FilePath, campaign_of, cautions, describe, opened, result_counts
 
 PENDING = "pending"
 
@@ -60,7 +60,7 @@ def suggest(
         outputs.check(target.parent, [target.name])
     campaign = campaign_of(log, features, seed=seed, **settings)
     batch = campaign.ask(count, where)
-    blocks = name_suspects(log, campaign)
+    blocks = cautions(log, campaign)
     if 0 < len(batch) < count:
         blocks.append(
             f"Only {len(batch)} entries are untried; --repeats also suggests those that were tried."

@@ -33,10 +33,17 @@ def shares(surface: Surface, region: Region) -> dict[Term, float]:
         change = _group_means(entries[:, factor], residuals)
         effects[factor] += change
         residuals -= change
-    found: dict[Term, float] = {
-        (factor,): float(effect.var() / total) for factor, effect in enumerate(effects)
-    }
     sampled = len(entries) < region.size
+    alone = effects.var(axis=1)
+    left = residuals.var()
+    if sampled:  # the mean of a level then takes up some of what is left, by chance
+        chance = left * (np.array(region.shape) - 1) / max(len(entries) - sum(region.shape), 1)
+        chance = np.minimum(chance, alone)
+        alone -= chance
+        left += chance.sum()
+    found: dict[Term, float] = {(factor,): float(variance / total) for factor, variance in enumerate(alone)}
+    if len(varying) == 2:
+        return found | {tuple(varying): float(left / total)}
     for first, second in combinations(varying, 2):
         groups = np.unique(
             entries[:, first] * region.shape[second] + entries[:, second], return_inverse=True

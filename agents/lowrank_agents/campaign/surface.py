@@ -1,5 +1,6 @@
 """The one model that a campaign both picks with and reports: the kernel, or the low-rank fit."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -25,9 +26,11 @@ MANY_RESULTS = 200
 RESULTS_A_LEVEL = 2
 """With fewer, loadings cannot be estimated, so the low-rank fit is not tried."""
 MOST_EXACT = 4000
-"""The cells for which exact inference takes a few seconds."""
+"""The cells for which exact inference takes a few seconds, and under 1 GB."""
 MOST_EXACT_IN_MATRIX = 600
 """On two factors of unrelated levels, the low-rank fit has caught up by then, and is faster."""
+TRIAL_RANK = 5
+"""The most that the low-rank fit gets on trial. A few loadings show whether they help, and more cost time."""
 HELD_OUT = 0.2
 """The usual share: the rest gives nearly the same fit."""
 CANDIDATES = 4096
@@ -113,9 +116,13 @@ class Surface(ABC):
         """The entries with the best estimates, the best first."""
         rng = np.random.default_rng(0)
         near = region.highest(
-            lambda at: sign * self.typical(at), count + CANDIDATES, self._leaders(sign), rng
+            lambda at: sign * self.typical(at), count + self._spare_candidates, self._leaders(sign), rng
         )
         return near[np.argsort(-sign * self.estimates(near), kind="stable")[:count]]
+
+    @property
+    def _spare_candidates(self) -> int:
+        return CANDIDATES
 
     def _leaders(self, sign: int) -> Ints:
         return self.seen.levels.T[np.argsort(-sign * self.seen.means, kind="stable")[:_STARTS]]
@@ -123,11 +130,12 @@ class Surface(ABC):
     def _candidates(self, request: Request, rng: np.random.Generator) -> Ints:
         """In random order, which breaks ties. A quarter are random, for when the promising are all alike."""
         region, count, sign, _ = request
-        if region.size <= count + CANDIDATES:
+        spare = self._spare_candidates
+        if region.size <= count + spare:
             return region.sample(region.size, rng)
-        wanted = count + 3 * CANDIDATES // 4
+        wanted = count + 3 * spare // 4
         promising = region.highest(lambda at: self._promise(at, sign), wanted, self._leaders(sign), rng)
-        entries = np.concatenate([promising, region.sample(CANDIDATES // 4, rng)])
+        entries = np.concatenate([promising, region.sample(spare // 4, rng)])
         return entries[rng.permutation(np.unique(region.arms(entries), return_index=True)[1])]
 
 
@@ -168,6 +176,11 @@ class KernelSurface(Surface):
         mean, variance = self.posterior.scores(rest)
         more = picks.by_sampling(rest, sign * mean, np.sqrt(variance), count - first, rng)
         return np.concatenate([candidates[places], rest[more]])
+
+    @property
+    def _spare_candidates(self) -> int:
+        """Each costs the square of the cells, and the more is known the fewer are in the running."""
+        return min(CANDIDATES, CANDIDATES * MOST_CELLS // self.seen.size)
 
     def _promise(self, entries: Ints, sign: int) -> Floats:
         if self.seen.size > MOST_CELLS:  # errors are now costly, and differ less
@@ -241,10 +254,15 @@ def fit_surface(results: Results, levels: Sequence[Levels], settings: Settings) 
     return KernelSurface(seen, posterior)
 
 
-def low_rank_fit(seen: Observations, settings: Settings) -> RewardEstimate:
+def low_rank_fit(seen: Observations, settings: Settings, quick: bool = False) -> RewardEstimate:
     """``estimate_rewards`` on observations."""
     return estimators.estimate_observations(
-        seen, settings.rank, settings.method or "refined", noise=settings.noise, bounds=settings.bounds
+        seen,
+        settings.rank,
+        settings.method or "refined",
+        noise=settings.noise,
+        bounds=settings.bounds,
+        quick=quick,
     )
 
 
@@ -255,7 +273,8 @@ def _low_rank_predicts_better(
     held = np.random.default_rng(0).permutation(len(cells))[: int(HELD_OUT * len(cells))]
     if len(held) < FEWEST_TO_GUIDE:
         return False
-    rest = results.observations(~np.isin(results.arms, seen.arms[cells[held]]))
+    rest = results.observations(~np.isin(results.arms, np.append(seen.arms[cells[held]], posterior.suspects)))
     truth = seen.means[cells[held]]
-    predicted = low_rank_fit(rest, settings).predict(*seen.levels[:, cells[held]])
+    trial = settings._replace(rank=min(TRIAL_RANK, math.prod(seen.shape) // max(seen.shape)))
+    predicted = low_rank_fit(rest, trial, quick=True).predict(*seen.levels[:, cells[held]])
     return clearly_smaller(predicted - truth, posterior.held_out(held) - truth)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lowrank_envs.support.checks import Floats
+from lowrank_envs.support.checks import Floats, Ints
 
 from ..residual import cell_variance
 from .product import ProductKernel
@@ -36,9 +36,7 @@ class Laplace(NamedTuple):
 
 def learn(kernel: ProductKernel, data: Data) -> Laplace:
     """Climb the posterior of the hyperparameters from the mean of their prior."""
-    if len(data.values) > MOST_CELLS:
-        sample = data.take(np.random.default_rng(0).permutation(len(data.values))[:MOST_CELLS])
-        data = sample if np.ptp(sample.values) else data
+    data = data.take(sample_of(data.values, MOST_CELLS))
     best = Solution(kernel, kernel.prior_mean, data)
     for _ in range(_MOST_STEPS):
         gradient, information = _score(best)
@@ -55,6 +53,15 @@ def learn(kernel: ProductKernel, data: Data) -> Laplace:
             break
         best = better
     return Laplace(best.hyper, precision)
+
+
+def sample_of(values: Floats, size: int) -> Ints:
+    """The positions of at most that many values, in order: random ones, and enough that they differ."""
+    order = np.random.default_rng(0).permutation(len(values))
+    sample = order[:size]
+    if not np.ptp(values[sample]):
+        sample[0] = np.argmax(values != values[sample[0]])
+    return np.sort(sample)
 
 
 def _log_posterior(solution: Solution) -> float:

@@ -57,7 +57,7 @@ class Levels:
             if descriptors is None and not _may_be_ids(numbers):
                 odds = ORDER_ODDS
         self.informed = descriptors is not None or odds == ORDER_ODDS
-        self._described = np.isfinite(columns).sum(axis=1) > 0
+        self._known = np.isfinite(columns).sum(axis=1) > 0
         self._points = _standardised(columns)
         width = self._points.shape[1]
         weighed = width if 1 < width <= MOST_WEIGHED else 0
@@ -82,7 +82,7 @@ class Levels:
         squares = (left**2).sum(axis=1)[:, None] + (right**2).sum(axis=1) - 2 * products
         reach = np.sqrt(5 * np.maximum(squares, 0.0)) / math.exp(hyper[2])
         covariance = own * same + trend * products + curve * (1 + reach + reach**2 / 3) * np.exp(-reach)
-        return np.where(self._described[first, None] & self._described[second], covariance, same)
+        return np.where(self._known[first, None] & self._known[second], covariance, same)
 
     def variance(self, hyper: Floats, levels: Ints) -> Floats:
         """The diagonal of C at those levels."""
@@ -90,7 +90,7 @@ class Levels:
             return np.ones(len(levels))
         own, trend, curve = _shares(hyper)
         variance = own + curve + trend * (self._weighted(hyper, levels) ** 2).sum(axis=1)
-        return np.where(self._described[levels], variance, 1.0)
+        return np.where(self._known[levels], variance, 1.0)
 
     def own_share(self, hyper: Floats) -> float:
         """w₀: the part of a level's variance that it shares with no other."""

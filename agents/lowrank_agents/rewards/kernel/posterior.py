@@ -12,7 +12,7 @@ from lowrank_envs.support.checks import Floats, Ints
 from .. import strays
 from ..likelihood import BERNOULLI, POISSON, Likelihood, clip, variance_function
 from ..observations import Observations
-from .learn import MOST_CELLS, learn
+from .learn import MOST_CELLS, learn, sample_of
 from .levels import Levels
 from .product import ProductKernel
 from .solve import Data, Solution, evidence_of_noise
@@ -137,13 +137,16 @@ class KernelPosterior:
         values = self._seen.means[cells]
         if not self._warped:
             return self._with_draws(*self._fit(cells, Warp.linear(values), varying=True))
-        fit, draws = self._fit(cells, Warp.normal_scores(values))
-        if len(cells) >= FEWEST_TO_CHECK:
-            plain, plain_draws = self._fit(cells, Warp.linear(values))
-            errors = [each.warp.expected(*each.mode.left_out()) - values for each in (plain, fit)]
-            if clearly_smaller(*errors):
-                return self._with_draws(plain, plain_draws)
-        return self._with_draws(fit, draws)
+        warps = [Warp.normal_scores(values), Warp.linear(values)]
+        if len(cells) < FEWEST_TO_CHECK:
+            return self._with_draws(*self._fit(cells, warps[0]))
+        tried = cells[sample_of(values, 2 * MOST_CELLS)]
+        fits = [self._fit(tried, warp) for warp in warps]
+        errors = [fit.warp.expected(*fit.mode.left_out()) - self._seen.means[tried] for fit, _ in fits]
+        choice = int(clearly_smaller(errors[1], errors[0]))
+        return self._with_draws(
+            *(fits[choice] if len(tried) == len(cells) else self._fit(cells, warps[choice]))
+        )
 
     def _fit(self, cells: Ints, warp: Warp, varying: bool = False) -> tuple[Fit, Floats]:
         """The fit at the mode, and draws around it. If ``varying``, the noise follows the likelihood's V."""

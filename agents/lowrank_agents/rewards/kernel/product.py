@@ -16,7 +16,7 @@ FACTOR_SPREAD = 1.1
 """The deviation of a factor's log v: in a screen, some factors matter ten times as much as others."""
 SHARED_SPREAD = 0.8
 """The deviation of a shift of every log v, which makes the table more additive or less."""
-ROUGHNESS = 0.05
+ROUGHNESS = 0.1
 """The typical variance of noise and residual beyond the product's, as a share of the signal's."""
 ROUGHNESS_SPREAD = 2.0
 """The deviation of its logarithm, which lets the results be anything from exact to mostly noise."""
