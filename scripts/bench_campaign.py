@@ -17,7 +17,7 @@ import pandas as pd
 
 from campaign_rivals import BayBE, GaussianProcess, Optuna, Random
 from harness import FRESH, data_file, main, over, peak_memory, report
-from lowrank_agents.campaign.campaign import Campaign
+from lowrank_agents import Campaign
 
 SEEDS = int(os.environ.get("LOWRANK_SEEDS", 200))
 BATCH = 5

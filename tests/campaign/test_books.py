@@ -7,8 +7,7 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
-from lowrank_agents import storage
-from lowrank_agents.campaign.campaign import Campaign
+from lowrank_agents import Campaign, storage
 
 LEVELS = {"ligand": list("ABCDEF"), "base": ["KOAc", "CsOPiv", "007"], "heat": [90, 105, 120.5]}
 NAMES = list(LEVELS)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from lowrank_agents.campaign.campaign import Campaign
+from lowrank_agents import Campaign
 from lowrank_agents.campaign.picks import Belief
 from lowrank_agents.campaign.surface import KernelSurface, LowRankSurface
 from lowrank_agents.rewards.kernel.solve import Solution
