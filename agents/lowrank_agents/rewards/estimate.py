@@ -16,7 +16,7 @@ from lowrank_envs.support.checks import Floats, Ints
 from lowrank_envs.support.labels import MISSING, Labels, lookup
 
 from ..spectral.svd import Decomposed, blockwise_svd, product_svd, truncated_svd
-from .likelihood import IDENTITY, Likelihood, clip, quantile, variance_function
+from .likelihood import IDENTITY, Likelihood, clip, quantile, residual_profile
 from .residual import own_share
 from .surface import Entries, Pair, Places, Rows, Surface, blended
 
@@ -59,7 +59,7 @@ class RewardEstimate(Decomposed):
     residual: float = field(default=0.0, repr=False)  # the τ² by which entries move toward their own means
     unexplained: float = field(default=0.0, repr=False)  # the τ² that errors allow for
     unexcluded: float = field(default=0.0, repr=False)  # the largest that the data do not rule out
-    scales: Pair | None = field(default=None, repr=False)  # their product times V is an entry's share of τ²
+    scales: Pair | None = field(default=None, repr=False)  # multiply τ², as the residual's profile does
     seen: Seen | None = field(default=None, repr=False)  # held only where there may be a residual
     outliers: Ints = field(default_factory=lambda: np.empty(0, np.int64), repr=False)
     outlier_rewards: Floats = field(default_factory=lambda: np.empty(0), repr=False)
@@ -212,7 +212,7 @@ class RewardEstimate(Decomposed):
         unexplained: Any = 0.0
         if variance:
             relative = 1.0 if self.scales is None else places.read(self.scales)
-            unexplained = self.unexplained * relative * variance_function(self.likelihood, mean)
+            unexplained = self.unexplained * relative * residual_profile(self.likelihood, mean)
             at, strays = _matches(arms, self.outliers)
             spread[at] += ((self.outlier_rewards[strays] - mean[at]) / 2) ** 2  # it may be real after all
         if self.seen is not None:

@@ -77,6 +77,15 @@ def variance_function(likelihood: Likelihood, mean: Any) -> Any:
     return np.maximum(value, likelihood.least)
 
 
+def residual_profile(likelihood: Likelihood, mean: Any) -> Any:
+    """How the variance of what a fit misses grows with the mean: like V, but like V² for counts and clicks.
+
+    Their noise grows with the root of the rate, while a missed factor multiplies the rate itself.
+    """
+    spread = variance_function(likelihood, mean)
+    return spread**2 if likelihood.kind in (BERNOULLI, POISSON) else spread
+
+
 def mean_of(likelihood: Likelihood, predictor: Any) -> Any:
     """g(η), the inverse of the link. The identity is not clipped."""
     if likelihood.link == IDENTITY:
@@ -165,10 +174,9 @@ def quantile(likelihood: Likelihood, mean: Floats, deviation: Floats, z: float) 
     """
     if likelihood.link == IDENTITY and likelihood.even:
         return clip(likelihood, mean + z * deviation)
+    reach = deviation * (2 if likelihood.quadratic > 0 else 1)  # the skew doubles where V is a square
     with np.errstate(divide="ignore", invalid="ignore"):
-        skew = np.fmin(deviation / (mean - likelihood.low), 1) - np.fmin(
-            deviation / (likelihood.high - mean), 1
-        )
+        skew = np.fmin(reach / (mean - likelihood.low), 1) - np.fmin(reach / (likelihood.high - mean), 1)
     step = z / 3 - skew / 9
     return clip(likelihood, mean + deviation * step * (3 + skew * step * (3 + skew * step)))
 

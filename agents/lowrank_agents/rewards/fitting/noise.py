@@ -8,11 +8,13 @@ from lowrank_envs.support.checks import Floats
 
 from .. import kinds
 from ..likelihood import averaged
-from ..residual import cell_weight
+from ..residual import cell_weight, own_share
 from .sweeps import Data, Fit, with_variances
 
 LEVELS_DIFFER = 4.0
 """Standard errors by which the levels' noise must differ more than chance before each gets a scale."""
+MOSTLY_NOISE = 0.25
+"""With a larger share of residual, large errors in noisy levels are structure and no outliers."""
 LARGEST_PILE = 0.25
 """With more of the rewards at one value, as with rare purchases, the others are no outliers."""
 
@@ -26,13 +28,17 @@ def learned(data: Data, fit: Fit) -> Fit:
     squares = signed**2 + data.scatters / fit.variances.noise
     freedoms = 1 + data.freedoms
     likelihood = kinds.with_variance(fit.likelihood, errors.fitted, squares, freedoms)
+    # What may be residual is signal yet to be found, so no cell is taken to be quieter than that share.
+    share = own_share(1.0, *fit.variances)
+    likelihood = likelihood._replace(least=max(likelihood.least, share))
     spreads = averaged(likelihood, errors.predictor, errors.variance)[2]
     scales: tuple[Floats, ...] = ()
     if _levels_differ(data, squares / spreads / freedoms):
         scales = fit.scales or tuple(np.ones(size) for size in data.design.shape)
         spreads = spreads * math.prod(own[at] for own, at in zip(scales, data.design.levels, strict=True))
     pile = max(np.mean(data.means == extreme) for extreme in (data.means.min(), data.means.max()))
-    if pile < LARGEST_PILE and kinds.is_symmetric(signed / np.sqrt(spreads), freedoms.mean()):
+    explained = bool(scales) and share > MOSTLY_NOISE
+    if not explained and pile < LARGEST_PILE and kinds.is_symmetric(signed / np.sqrt(spreads), freedoms.mean()):
         likelihood = kinds.with_tails(likelihood, squares / spreads, freedoms)
     fit = fit._replace(likelihood=likelihood, scales=scales)
     return with_variances(data, fit, data.errors(fit))

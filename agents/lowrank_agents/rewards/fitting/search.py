@@ -22,7 +22,7 @@ LARGEST_CHOSEN_RANK = 30
 TOLERANCE = 0.01
 """A fit has settled once a sweep moves it by this share of its variance: a tenth of a standard error."""
 PRICE = 1.0
-"""The nats that a factor must earn, so that one which has shrunk to nothing is not kept by rounding."""
+"""The r-th factor must earn r times so many nats: it adds r numbers to the prior of each side."""
 SLACK = 0.15
 """The bound treats factors as independent, and so overstates their divergence by about this share."""
 CLEAR = 1.15
@@ -115,7 +115,8 @@ def _wider(data: Data, fit: Fit, most: int, options: Options) -> Fit | None:
         )
         trial = sweeps.improve(data, fit._replace(sides=tuple(sides)), TOLERANCE, options.tick)
         gain = sweeps.gain(data, fit, trial, errors, data.errors(trial))
-        gain += SLACK * max(trial.divergence - fit.divergence, 0.0) - PRICE * (rank - fit.rank)
+        gain += SLACK * max(trial.divergence - fit.divergence, 0.0)
+        gain -= (rank - fit.rank) * PRICE * rank + TOLERANCE * fit.divergence
         if gain > best_gain:
             best = trial
             best_gain = gain

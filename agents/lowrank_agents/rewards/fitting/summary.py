@@ -5,16 +5,16 @@ import math
 import numpy as np
 
 from lowrank_envs.support import factors
-from lowrank_envs.support.checks import Floats, require_memory
+from lowrank_envs.support.checks import require_memory
 
 from ...spectral.svd import product_svd
 from ..estimate import RewardEstimate, Seen
-from ..likelihood import IDENTITY, Likelihood, in_units, outlier_weight
+from ..likelihood import IDENTITY, Likelihood, in_units, residual_profile
 from ..observations import Observations
 from ..priors import Units
 from ..surface import Surface, total
 from . import sweeps
-from .levels import Levels, joined, mean_factors, variance_factors
+from .levels import Levels, joined, mean_factors, variance_factors, with_bias
 from .sweeps import Data, Errors, Fit
 from .variances import Variances
 
@@ -24,7 +24,6 @@ SIGNAL = 2.0
 """The nats by which a fit must beat one flat mean. By chance, that happens about one time in twenty."""
 NEGLIGIBLE = 1e-3
 """A residual that moves entries by less than this share is not worth holding the cells for."""
-_WITNESSES = 3  # repeats: enough for the scatter of a cell to show whether it holds an outlier
 
 
 def summarised(
@@ -44,24 +43,21 @@ def summarised(
     """
     fit = fits[0][1]
     errors = data.errors(fit)
-    trust = _trust(data, fit, errors)
-    weights = trust / errors.spread
-    found = data.model.posterior(weights * errors.miss, float(np.sum(weights * data.scatters)))
+    found = data.model.posterior(errors.miss / errors.spread, data.scatters / errors.spread)
     shown = found.probability > SURE
     spread = float(np.mean(errors.spread))
-    squares = data.squares(fit, errors) if np.ndim(trust) else 1.0
-    tails = float(np.sum(squares) / np.sum(trust * squares))  # a Student variance over its scale
-    typical = tails * spread * units.variance
+    typical = spread * units.variance
     noise, residual = found.total
-    information = float(np.sum(data.precisions(fit, errors) * errors.slope**2))
     surfaces = tuple(
-        _surface(own, weight, 1 / information if own is fit else 0.0, support, units) for weight, own in fits
+        _surface(data, own, weight, support, units) for weight, own in fits
     )
     moves = residual * data.counts.max() > NEGLIGIBLE * noise
-    counts = data.counts * trust
+    counts = data.counts * np.where(data.freedoms, 1.0, np.minimum(data.trust(fit, errors), 1.0))
     scales = [scale[:, None] for scale in fit.scales or map(np.ones, seen.shape)]
-    # V has no unit, except for two values, where it is the variance itself.
-    scales[0] = scales[0] / (typical if data.knowledge.two_valued else spread)
+    profile = residual_profile(surfaces[0].likelihood, units.centre + math.sqrt(units.variance) * errors.fitted)
+    scales[0] = scales[0] / np.mean(profile)
+    # Where the data leave open how much is residual, errors allow for most of it.
+    allowance = residual if shown else min(residual * (1 + 2 * found.mean / (noise + residual)), found.upper)
     return RewardEstimate(
         shape=seen.shape,
         rank=_rank(fit, data),
@@ -70,31 +66,23 @@ def summarised(
         has_signal=shown or _gain_over_flat(data, fit, errors) > SIGNAL,
         surfaces=surfaces,
         residual=typical * residual,
-        unexplained=typical * (residual if shown else found.probability * found.upper),
+        unexplained=typical * allowance,
         unexcluded=typical * found.upper,
         scales=factors.fold(scales),
         seen=Seen(seen.arms.copy(), counts, seen.means.copy()) if moves else None,
     )
 
 
-def _trust(data: Data, fit: Fit, errors: Errors) -> Floats | float:
-    """The factor on each cell's weight under heavy tails. Rewards that agree with each other keep it."""
-    if math.isinf(fit.likelihood.freedom):
-        return 1.0
-    within = outlier_weight(
-        fit.likelihood, data.scatters / fit.variances.noise / errors.spread, data.freedoms
-    )
-    return np.where(data.freedoms >= _WITNESSES, within, data.trust(fit, errors))
-
-
-def _surface(fit: Fit, weight: float, offset_variance: float, support: Likelihood, units: Units) -> Surface:
+def _surface(data: Data, fit: Fit, weight: float, support: Likelihood, units: Units) -> Surface:
     scale = math.sqrt(units.variance)
     likelihood = in_units(fit.likelihood, -units.centre / scale, 1 / scale)
     likelihood = likelihood._replace(low=support.low, high=support.high)
-    rows, cols = _folded(fit.sides)
+    rows, cols = _folded(tuple(map(with_bias, fit.sides, data.design.seen)))
     mean = mean_factors(rows, cols)
     variance = variance_factors(rows, cols)
-    variance[0][:, 0] += offset_variance  # its partner is 1
+    errors = data.sample.errors(fit)
+    information = np.mean(data.sample.precisions(fit, errors) * errors.slope**2) * data.design.size
+    variance[0][:, 0] += 1 / information  # that of the offset; its partner is 1
     if likelihood.link == IDENTITY:
         mean = (scale * mean[0], mean[1])
         mean[0][:, 0] += units.centre

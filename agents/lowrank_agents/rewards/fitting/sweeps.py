@@ -87,7 +87,7 @@ class Data:
         self.design = design
         self.counts, self.means, self.scatters, self.freedoms = self._statistics = statistics
         self.knowledge = knowledge
-        self.model = VarianceModel(self.counts, self.freedoms.sum(), *knowledge)
+        self.model = VarianceModel(self.counts, self.freedoms, *knowledge)
 
     def part(self, cells: Ints) -> "Data":
         design = Design(self.design.shape, self.design.levels[:, cells])

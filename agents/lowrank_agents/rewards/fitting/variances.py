@@ -4,7 +4,7 @@ A cell seen N times misses the low-rank part with variance σ²/N + τ². Only r
 noise σ² from the residual τ². Everything here is in units in which the rewards have variance 1.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -42,23 +42,25 @@ class VarianceModel:
 
     Args:
         counts: N for each cell.
-        repeats: the degrees of freedom of the scatter within cells.
+        freedoms: the degrees of freedom of each cell's scatter.
         noise: σ², if it is known.
         concentration: the b of the Beta(1, b) prior on the residual's share.
         unit: whether σ² + τ² = 1, as for two-valued rewards.
     """
 
     def __init__(
-        self, counts: Floats, repeats: float, noise: float | None, concentration: float, unit: bool
+        self, counts: Floats, freedoms: Floats, noise: float | None, concentration: float, unit: bool
     ) -> None:
-        repeated = np.flatnonzero(counts > 1)
-        self._group = np.zeros(len(counts), np.intp)
-        self._group[repeated] = np.round(_GROUPS_FOR_EACH_DOUBLING * np.log2(counts[repeated]))
-        sizes = np.bincount(self._group)
+        self._several = np.flatnonzero(counts > 1)
+        self._own_counts = counts[self._several]
+        self._freedoms = freedoms[self._several]
+        self._group = np.round(_GROUPS_FOR_EACH_DOUBLING * np.log2(self._own_counts)).astype(np.intp)
+        sizes = np.bincount(self._group, minlength=1)
+        sizes[0] = len(counts) - len(self._several)
         self._used = np.flatnonzero(sizes)
         self._sizes = sizes[self._used]
         self._counts = self._sizes / self._sums(1 / counts)
-        self._repeats = repeats if noise is None else 0.0
+        self._repeats = self._freedoms.sum() if noise is None else 0.0
         self._noise = None if noise is None else max(noise, SMALLEST_VARIANCE)
         self._concentration = concentration
         self._unit = unit
@@ -73,12 +75,16 @@ class VarianceModel:
         at = (likelihood + self._log_prior(ratios)).argmax()
         return Variances(float(noise[at]), float(noise[at] * ratios[at]))
 
-    def posterior(self, misses: Floats, scatter: float) -> Residual:
+    def posterior(self, misses: Floats, scatters: Floats) -> Residual:
         """Weigh exact low rank against a residual of each size."""
         step = 2 * (_FINE[1] - _FINE[0])
         ratios = np.append(0.0, np.exp(np.arange(_COARSE[0], _COARSE[-1], step)))
-        likelihood, noise = self._profile(self._sums(misses), scatter, ratios)
-        scores = likelihood / self._dispersion(misses, self.likeliest(misses, scatter))
+        scatter = float(scatters.sum())
+        sums = self._sums(misses)
+        likelihood, noise = self._profile(sums, scatter, ratios)
+        if self._repeats:  # an outlier among the cells seen once would pass for a residual
+            likelihood = self._profile(sums, scatter, ratios, self._used > 0)[0]
+        scores = likelihood / self._dispersion(misses, scatters, self.likeliest(misses, scatter))
         scores[1:] += self._log_prior(ratios[1:]) + np.log(RESIDUAL_ODDS * step)
         chances = np.exp(scores - scores.max())
         chances /= chances.sum()
@@ -89,32 +95,37 @@ class VarianceModel:
         total = Variances(float(chances @ noise), float(chances @ residuals))
         return Residual(float(1 - chances[0]), float(mean), float(mean + _HIGH * deviation), total)
 
-    def _dispersion(self, misses: Floats, variances: Variances) -> float:
+    def _dispersion(self, misses: Floats, scatters: Floats, variances: Variances) -> float:
         """The factor by which heavy tails, such as those of rare clicks, inflate the evidence for τ."""
         expected = cell_variance(self._counts, *variances)
         second = self._sums(misses) @ (1 / expected)
         fourth = self._sums(misses**2) @ (1 / expected**2)
         excess = max(len(misses) * fourth / second**2 - 3, 0.0) if second else 0.0
-        if self._noise is not None:  # τ is then an excess of variance, whose own error grows with the tails
+        if not self._repeats:  # τ is then an excess of variance, whose own error grows with the tails
             return 1 + excess / 2 / float(np.average(self._counts, weights=self._sizes))
         # Otherwise τ shows as agreement between two rewards of one cell, which a few coincidences can fake.
         pairs = self._sizes @ (self._counts * (self._counts - 1)) / 2
-        return float(1 + excess / np.sqrt(1 + pairs))
+        between = misses[self._several] / cell_variance(self._own_counts, *variances)
+        within = scatters[self._several] / (self._freedoms * variances.noise)
+        shown = np.sum((between - within) ** 2) / np.sum(2 + 2 / self._freedoms)
+        return float(np.clip(shown, 1, 1 + excess / np.sqrt(pairs)))
 
     def _log_prior(self, ratios: Floats) -> Floats:
         """The density of log(τ²/σ²), if there is a residual."""
         return np.log(self._concentration * ratios) - (1 + self._concentration) * np.log1p(ratios)
 
     def _sums(self, values: Floats) -> Floats:
-        return np.bincount(self._group, values)[self._used]
+        sums = np.bincount(self._group, values[self._several], 1).astype(np.float64)
+        sums[0] = max(values.sum() - sums.sum(), 0.0)
+        return sums[self._used]
 
-    def _profile(self, sums: Floats, scatter: float, ratios: Floats) -> tuple[Floats, Floats]:
+    def _profile(self, sums: Floats, scatter: float, ratios: Floats, groups: Any = slice(None)) -> tuple[Floats, Floats]:
         """For each τ²/σ², the log-likelihood and the σ² that goes with it."""
-        shapes = cell_variance(self._counts, 1.0, ratios[:, None])
-        squares = (1 / shapes) @ sums + (scatter if self._repeats else 0.0)
-        freedom = self._sizes.sum() + self._repeats
+        shapes = cell_variance(self._counts[groups], 1.0, ratios[:, None])
+        squares = (1 / shapes) @ sums[groups] + (scatter if self._repeats else 0.0)
+        freedom = self._sizes[groups].sum() + self._repeats
         noise = np.full(len(ratios), self._noise or 0.0)
         if self._noise is None:
             noise = np.maximum(squares / freedom, SMALLEST_VARIANCE)
-        likelihood = -(np.log(shapes) @ self._sizes + freedom * np.log(noise) + squares / noise) / 2
+        likelihood = -(np.log(shapes) @ self._sizes[groups] + freedom * np.log(noise) + squares / noise) / 2
         return likelihood, 1 / (1 + ratios) if self._unit else noise
