@@ -9,6 +9,11 @@ from contextvars import ContextVar
 from functools import cache
 from typing import Any, TypeVar
 
+import numpy as np
+
+BLOCK = 1 << 16
+"""The items of an array that are worth a thread, and that stay in its cache."""
+
 Part = TypeVar("Part")
 Result = TypeVar("Result")
 
@@ -45,6 +50,31 @@ def thread_map(function: Callable[[Part], Result], parts: Sequence[Part]) -> lis
     if pool is None or len(parts) < 2:
         return [function(part) for part in parts]
     return list(pool.map(function, parts))
+
+
+def blockwise(
+    function: Callable[[slice], tuple[Any, ...]], size: int, out: tuple[Any, ...] = ()
+) -> tuple[Any, ...]:
+    """Arrays of ``size`` items along their last axis, computed by ``function`` a slice at a time.
+
+    A result that is a plain number must be the same for every slice, and stays one. ``out`` offers an
+    earlier result to overwrite: new memory costs more than most sums do.
+    """
+    first = function(slice(0, BLOCK))
+    if size <= BLOCK:
+        return first
+    wholes = out or tuple(
+        np.empty((*part.shape[:-1], size), part.dtype) if np.ndim(part) else part for part in first
+    )
+
+    def fill(start: int) -> None:
+        block = slice(start, start + BLOCK)
+        for whole, part in zip(wholes, function(block) if start else first, strict=True):
+            if np.ndim(part):
+                whole[..., block] = part
+
+    thread_map(fill, range(0, size, BLOCK))
+    return wholes
 
 
 @cache

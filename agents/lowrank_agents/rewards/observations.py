@@ -9,6 +9,7 @@ import numpy as np
 
 from lowrank_envs.support import factors
 from lowrank_envs.support.checks import Floats, Ints
+from lowrank_envs.support.threads import blockwise
 
 from .statistics import (
     COUNT,
@@ -99,7 +100,8 @@ class Observations:
         """Each cell's level of each factor: (factors, cells). For a matrix, its rows above its columns."""
         known = self._levels.shape[1]
         if known < self.size:
-            new = np.array(np.unravel_index(self.arms[known:], self.shape))
+            arms = self.arms[known:]
+            (new,) = blockwise(lambda at: (np.array(np.unravel_index(arms[at], self.shape)),), len(arms))
             self._levels = np.concatenate([self._levels, new], axis=1) if known else new
         return self._levels
 

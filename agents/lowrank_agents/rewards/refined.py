@@ -9,14 +9,14 @@ import numpy as np
 
 from lowrank_envs.support import factors
 from lowrank_envs.support.progress import progress
-from lowrank_envs.support.threads import all_cores
+from lowrank_envs.support.threads import all_cores, blockwise
 
 from . import kinds, links, strays
 from .estimate import RewardEstimate
+from .fitting.data import Cells, Data, Knowledge
 from .fitting.design import Design
 from .fitting.search import Options, weighted_fits
 from .fitting.summary import summarised
-from .fitting.sweeps import Data, Knowledge
 from .likelihood import BERNOULLI, Likelihood, in_units
 from .observations import Observations
 from .priors import share_concentration, units_of
@@ -47,7 +47,9 @@ def refined(seen: Observations, settings: Settings) -> RewardEstimate:
         # A stray would bend the first fit toward itself, so the values alone name the suspects.
         suspects = strays.find(seen)
         estimate = _fitted(seen.without(*suspects), settings, options)
-        found = strays.find(seen, estimate.predict(*seen.levels), suspects)
+        levels = seen.levels
+        (expected,) = blockwise(lambda at: (estimate.predict(*levels[:, at]),), seen.size)
+        found = strays.find(seen, expected, suspects)
         if not np.array_equal(found.cells, suspects.cells):
             estimate = _fitted(seen.without(*found), settings, options)
     return replace(estimate, outliers=seen.arms[found.cells], outlier_rewards=found.rewards)
@@ -68,9 +70,14 @@ def _fitted(seen: Observations, settings: Settings, options: Options) -> RewardE
         share_concentration(likelihood, units),
         two_valued,
     )
-    freedoms = (seen.counts - 1) * (seen.repeats / max(seen.total - seen.size, 1))
-    statistics = (seen.counts, (seen.means - units.centre) / scale, seen.scatters / units.variance, freedoms)
-    data = Data(Design(seen.shape, seen.levels), statistics, knowledge)
+    share = seen.repeats / max(seen.total - seen.size, 1)  # of the repeats, those whose scatter was seen
+
+    def standardised(at: slice) -> Cells:
+        counts = seen.counts[at]
+        means = (seen.means[at] - units.centre) / scale
+        return Cells(counts, means, seen.scatters[at] / units.variance, share * (counts - 1))
+
+    data = Data(Design(seen.shape, seen.levels), Cells(*blockwise(standardised, seen.size)), knowledge)
     candidates = [likelihood]
     if not settings.quick and settings.noise not in ("gaussian", "heavy"):
         candidates += links.curved(likelihood, seen)

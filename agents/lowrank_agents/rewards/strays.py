@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import bdtrc
 
-from lowrank_envs.support.checks import Floats, Ints
+from lowrank_envs.support.checks import Bools, Floats, Ints
+from lowrank_envs.support.threads import BLOCK, blockwise
 
 from .observations import Observations
 
@@ -44,27 +45,33 @@ def find(seen: Observations, expected: Floats | None = None, suspects: Strays | 
     none = Strays(np.empty(0, np.int64), np.empty(0))
     if seen.two_valued:
         return none
-    middle = np.median(seen.means[:: 1 + seen.size // 100_000])
-    centres = middle if expected is None else expected
-    rewards = np.where(seen.highs - centres > centres - seen.lows, seen.highs, seen.lows)
-    distances = np.abs(rewards - centres)
-    distances[rewards == middle] = 0  # the zeros of rare purchases are no tail to compare the purchases with
-    repeated = np.flatnonzero(seen.counts > 1)  # a reward that its own cell bears out is no stray
-    counts = seen.counts[repeated]
-    apart = np.abs(rewards[repeated] - seen.means[repeated]) * counts / (counts - 1)
-    borne_out = np.zeros(seen.size, bool)
-    borne_out[repeated] = 2 * apart < distances[repeated]
+    middle = np.median(seen.means[:: 1 + seen.size // BLOCK])
+    centres = np.broadcast_to(middle if expected is None else expected, seen.size)
+
+    def farthest(at: slice) -> tuple[Floats, Floats]:
+        lows = seen.lows[at]
+        highs = seen.highs[at]
+        rewards = np.where(highs - centres[at] > centres[at] - lows, highs, lows)
+        # The zeros of rare purchases are no tail to compare the purchases with.
+        return rewards, np.where(rewards == middle, 0.0, np.abs(rewards - centres[at]))
+
+    rewards, distances = blockwise(farthest, seen.size)
     usable = np.count_nonzero(distances)
     if usable < _FEWEST:
         return none
-    most = max(ALWAYS_FEW, int(MOST_SHARE * usable))
-    order = np.argpartition(distances, -min(most + TAIL + 1, usable))[-min(most + TAIL + 1, usable) :]
-    order = order[np.argsort(-distances[order], kind="stable")][: max(usable // 2, ALWAYS_FEW + 3)]
+    most = int(np.clip(MOST_SHARE * usable, ALWAYS_FEW, BLOCK))
+    count = min(most + TAIL + 1, max(usable // 2, ALWAYS_FEW + 3))
+    largest = np.flatnonzero(distances >= np.partition(distances, -count)[-count])
+    order = largest[np.argsort(-distances[largest], kind="stable")[:count]]
     cells = order[: _standing_apart(distances[order], _step(rewards[order]), most)]
-    if suspects is not None:
+    if suspects is not None and len(suspects.cells):
         rest = np.delete(distances, np.append(cells, suspects.cells)).max()
         cells = np.union1d(cells, suspects.cells[distances[suspects.cells] > rest])
-    cells = np.sort(cells[~borne_out[cells] & ~_clustered(seen, cells)])
+    # A reward that lies nearer to the others of its cell than they lie to the fit is borne out by them.
+    counts = seen.counts[cells]
+    apart = np.abs(rewards[cells] - seen.means[cells]) * counts
+    alone = 2 * apart >= distances[cells] * (counts - 1)
+    cells = np.sort(cells[alone & ~_clustered(seen, cells)])
     return Strays(cells, rewards[cells])
 
 
@@ -90,7 +97,7 @@ def _step(rewards: Floats) -> float:
     return float(np.diff(values).min()) if 1 < len(values) <= len(rewards) / 2 else 0.0
 
 
-def _clustered(seen: Observations, cells: Ints) -> np.ndarray:
+def _clustered(seen: Observations, cells: Ints) -> Bools:
     """Which of the cells share a level with more of the others than chance explains."""
     clustered = np.zeros(len(cells), bool)
     for levels in seen.levels if len(cells) > 1 else ():

@@ -100,7 +100,12 @@ def total(pair: Pair) -> float:
 def variation(pair: Pair) -> float:
     """The sum of their squared differences from their mean."""
     left, right = pair
-    return float(np.vdot(left.T @ left, right.T @ right) - total(pair) ** 2 / len(left) / len(right))
+    # Rows, columns and the rest apart, so that a large offset cancels exactly.
+    across = left - left.mean(axis=0)
+    down = right - right.mean(axis=0)
+    of_rows = len(right) * np.sum((across @ right.mean(axis=0)) ** 2)
+    of_cols = len(left) * np.sum((down @ left.mean(axis=0)) ** 2)
+    return float(of_rows + of_cols + np.vdot(across.T @ across, down.T @ down))
 
 
 def _with_average(table: Floats) -> Floats:

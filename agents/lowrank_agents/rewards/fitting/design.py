@@ -12,12 +12,10 @@ from scipy import sparse
 
 from lowrank_envs.support import factors
 from lowrank_envs.support.checks import Floats, Ints
-from lowrank_envs.support.threads import thread_map
+from lowrank_envs.support.threads import BLOCK, blockwise, thread_map
 
 from .levels import Evidence, Levels, Pair, joined, mean_factors, outer, variance_factors
 
-BLOCK = 1 << 16
-"""The fewest cells worth a thread."""
 _CELLS_FOR_EACH_LEVEL = 16  # in a block of a matrix, at least: each block sums into a table of all columns
 _CROWDED = 8  # once one entry in so many is seen, dense products are faster, and about as small
 
@@ -26,6 +24,7 @@ class Design:
     """The places of cells, sorted by arm, on a grid of any number of factors.
 
     Attributes:
+        counts: for each factor, the number of cells of each level.
         seen: for each factor, the levels that have a cell.
     """
 
@@ -33,11 +32,12 @@ class Design:
         self.shape = shape
         self.levels = levels
         self.size = levels.shape[1]
-        self.seen = [np.flatnonzero(np.bincount(at)) for at in levels]
+        self.counts = thread_map(lambda at: np.bincount(levels[at], minlength=shape[at]), range(len(shape)))
+        self.seen = [np.flatnonzero(counts) for counts in self.counts]
         step = max(BLOCK, _CELLS_FOR_EACH_LEVEL * sum(shape)) if len(shape) == 2 else BLOCK
         self._blocks = [slice(start, start + step) for start in range(0, self.size, step)]
         self._dense = self.size <= BLOCK and _CROWDED * self.size >= math.prod(shape)
-        self._patterns = [self._pattern(cells) for cells in self._blocks] if len(shape) == 2 else []
+        self._patterns = thread_map(self._pattern, self._blocks) if len(shape) == 2 else []
 
     def _pattern(self, cells: slice) -> tuple[slice, slice, Any]:
         """A block's cells, the rows that they span, and a sparse matrix of those rows."""
@@ -49,7 +49,11 @@ class Design:
 
     def totals(self, factor: int, values: Floats) -> Floats:
         """The sum of the cells' values for each level of the factor."""
-        return np.asarray(np.bincount(self.levels[factor], values, self.shape[factor]), np.float64)
+        at = self.levels[factor]
+        parts = thread_map(
+            lambda cells: np.bincount(at[cells], values[cells], self.shape[factor]), self._blocks
+        )
+        return np.sum(parts, axis=0, dtype=np.float64)
 
     def product(self, factor: int, values: Floats, table: Floats) -> Floats:
         """For a matrix with these values at the cells: it times ``table`` or, for factor 1, its transpose."""
@@ -115,7 +119,8 @@ class Design:
             half = left.shape[1] // 2
             of_rows = left[:, :half] @ right[self.seen[1], :half].mean(axis=0)
             of_cols = right[:, half:] @ left[self.seen[0], half:].mean(axis=0)
-            return of_rows.take(self.levels[0]) + of_cols.take(self.levels[1])
+            rows, cols = self.levels
+            return blockwise(lambda at: (of_rows.take(rows[at]) + of_cols.take(cols[at]),), self.size)[0]
         return np.maximum(self._at_cells(sides, variance_factors), 0.0)
 
     def _at_cells(self, sides: Sequence[Levels], factors_of: Callable[[Levels, Levels], Pair]) -> Floats:
@@ -131,4 +136,4 @@ class Design:
             own, rest = factors_of(sides[0].take(self.levels[0, cells]), others)
             return np.sum(own * rest, axis=1)
 
-        return np.concatenate(thread_map(part, self._blocks))
+        return blockwise(lambda cells: (part(cells),), self.size)[0]

@@ -5,22 +5,26 @@ from collections.abc import Callable
 import numpy as np
 
 from lowrank_envs.support.checks import Floats
+from lowrank_envs.support.threads import BLOCK, blockwise
 
-from .design import BLOCK, Design
+from .design import Design
 from .levels import Levels
 
 Loadings = list[Floats]  # for each factor, (levels, directions)
 
 MOST_AT_ONCE = 8
-"""The directions sought in one pass over a matrix: a pass costs about the same for 1 as for 8."""
+"""The directions sought in one pass over a matrix: a pass for 8 costs about twice a pass for 1."""
 _DEPTH = 8  # of the Krylov space: enough to find a singular value 5% above those of the noise
-_SETTLED = 0.02  # a relative change of the singular values that would not matter to a first guess
+_NARROWEST = 2  # vectors in a block, so that one unlucky start does not hide a direction
+_SETTLED = 0.05  # a relative change of the singular values that would not matter to a first guess
 _QUIET = 0.25  # added to each level's share of the total, so that one seen little cannot stand out by chance
 _STARTS = 6  # of the power iteration on more than two factors, which has local optima
 _POWER_STEPS = 12
 
 
-def of_matrix(design: Design, weights: Floats, gradients: Floats, most: int) -> tuple[Loadings, Floats]:
+def of_matrix(
+    design: Design, weights: Floats, gradients: Floats, most: int, least: float
+) -> tuple[Loadings, Floats]:
     """The leading singular directions of the gradients, with busy or noisy rows and columns scaled down.
 
     Args:
@@ -28,11 +32,12 @@ def of_matrix(design: Design, weights: Floats, gradients: Floats, most: int) -> 
         weights: their weights.
         gradients: their weighted errors.
         most: how many directions to give, at most.
+        least: the strength below which a direction is not wanted.
 
     Returns:
-        The loadings, and each singular value over the largest that noise alone would give.
+        The loadings, and each strength: the singular value over the largest that noise alone would give.
     """
-    squares = gradients**2
+    (squares,) = blockwise(lambda at: (gradients[at] ** 2,), design.size)
     energies = [_padded(design, factor, squares) for factor in (0, 1)]
     scales = [energy[:, None] ** -0.5 for energy in energies]
     edge = 0.0
@@ -46,13 +51,17 @@ def of_matrix(design: Design, weights: Floats, gradients: Floats, most: int) -> 
         return scales[short] * design.product(short, gradients, across) / edge**2
 
     values, vectors = _leading(gram, design.shape[short], most)
+    strengths = np.sqrt(np.maximum(values, 0.0))
+    vectors = vectors[:, strengths > least]
+    if not vectors.size:
+        return [], strengths
     loadings = [scales[short] * vectors] * 2
     for factor in (1 - short, short):
         regressors = loadings[1 - factor] / np.abs(loadings[1 - factor]).max(axis=0)
         loadings[factor] = (
             design.product(factor, gradients, regressors) / _padded(design, factor, weights)[:, None]
         )
-    return loadings, np.sqrt(np.maximum(values, 0.0))
+    return loadings, strengths
 
 
 def of_grid(design: Design, weights: Floats, gradients: Floats) -> Loadings:
@@ -94,11 +103,12 @@ def _leading(gram: Callable[[Floats], Floats], size: int, count: int) -> tuple[F
     if size <= _DEPTH * MOST_AT_ONCE:
         values, vectors = np.linalg.eigh(gram(np.eye(size)))
         return values[::-1][:count], vectors[:, ::-1][:, :count]
-    block = np.random.default_rng(0).standard_normal((size, MOST_AT_ONCE))
+    block = np.random.default_rng(0).standard_normal((size, max(count, _NARROWEST)))
     basis = images = np.empty((size, 0))
     values = np.zeros(count)
     for _ in range(_DEPTH):
-        block = np.linalg.qr(np.hstack([basis, block]))[0][:, -MOST_AT_ONCE:]
+        for _ in range(2):  # twice is enough, even once the space has stopped growing
+            block = np.linalg.qr(block - basis @ (basis.T @ block))[0]
         basis = np.hstack([basis, block])
         block = gram(block)
         images = np.hstack([images, block])

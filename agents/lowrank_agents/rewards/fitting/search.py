@@ -10,17 +10,19 @@ from typing import NamedTuple
 import numpy as np
 
 from lowrank_envs.support.checks import require_memory
+from lowrank_envs.support.threads import BLOCK
 
 from ..likelihood import Likelihood
 from . import directions, noise, sweeps
-from .design import BLOCK
+from .data import Data, Errors, Fit
 from .levels import widened
-from .sweeps import Data, Errors, Fit
 
 LARGEST_CHOSEN_RANK = 30
 """Memory and time grow with the square of the rank. A user who needs more passes it."""
 TOLERANCE = 0.01
 """A fit has settled once a sweep moves it by this share of its variance: a tenth of a standard error."""
+ROUGH = 0.3
+"""Enough for the effects of a large matrix, until it is known whether factors will join them."""
 PRICE = 1.0
 """The r-th factor must earn r times so many nats: it adds r numbers to the prior of each side."""
 SLACK = 0.15
@@ -31,8 +33,8 @@ SHARPNESS = 4.0
 """A link's weight falls by e^−SHARPNESS for each nat that it loses for each fitted parameter."""
 LEAST_WEIGHT = 0.05
 """A link with less weight is dropped."""
-PILOT = 2 * BLOCK
-"""Of more cells than this, a part of about this size chooses the link and the kind of noise."""
+PILOT = BLOCK // 2
+"""Of many more cells, a part of about this size chooses the link and the kind of noise."""
 
 
 class Options(NamedTuple):
@@ -45,7 +47,7 @@ class Options(NamedTuple):
 
 def weighted_fits(data: Data, likelihoods: list[Likelihood], options: Options) -> list[tuple[float, Fit]]:
     """A fit for each link that deserves one, with its weight, the weightiest first."""
-    if data.design.size > PILOT and (options.learn_noise or len(likelihoods) > 1):
+    if data.design.size > 4 * PILOT and (options.learn_noise or len(likelihoods) > 1):
         return [(1.0, _piloted(data, likelihoods, options))]
     fits = [grown(data, sweeps.start(data, likelihood), options) for likelihood in likelihoods]
     if len(fits) == 1:
@@ -55,7 +57,7 @@ def weighted_fits(data: Data, likelihoods: list[Likelihood], options: Options) -
         [sweeps.gain(data, fits[0], fit, errors[0], own) for fit, own in zip(fits, errors, strict=True)]
     )
     best = int(gains.argmax())
-    parameters = data.precisions(fits[best], errors[best]) @ (errors[best].slope ** 2 * errors[best].variance)
+    parameters = data.cells.leverages(fits[best], errors[best]).sum()
     weights = np.exp(SHARPNESS * (gains - gains[best]) / (1 + parameters))
     weights[weights < LEAST_WEIGHT] = 0
     order = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
@@ -64,27 +66,30 @@ def weighted_fits(data: Data, likelihoods: list[Likelihood], options: Options) -
 
 def grown(data: Data, fit: Fit, options: Options) -> Fit:
     """The fit improved, and given further factors for as long as they earn their place."""
-    fit = _with_noise(data, sweeps.improve(data, fit, TOLERANCE, options.tick), options)
+    fit = sweeps.improve(data, fit, ROUGH if data.large else TOLERANCE, options.tick)
+    first = fit = _with_noise(data, fit, options)
     levels = sorted(len(seen) for seen in data.design.seen)
     most = min(options.rank or LARGEST_CHOSEN_RANK, math.prod(levels[:-1]) - 1)
     # Past twice as many parameters as cells, any values can be fitted exactly.
     most = min(most, (2 * data.design.size - 2 * len(levels) ** 2) // sum(levels))
     while fit.rank < most and (wider := _wider(data, fit, most - fit.rank, options)):
         fit = _with_noise(data, wider, options)
-    return fit
+    return sweeps.improve(data, fit, TOLERANCE, options.tick) if data.large and fit is first else fit
 
 
 def _piloted(data: Data, likelihoods: list[Likelihood], options: Options) -> Fit:
     """One fit of all the cells, under the likelihood that a part of the levels of each factor chose."""
     rng = np.random.default_rng(0)
-    share = (BLOCK / data.design.size) ** (1 / len(data.design.shape))
-    kept = np.ones(data.design.size, bool)
-    for size, at in zip(data.design.shape, data.design.levels, strict=True):
-        kept &= (rng.permutation(size) < max(share * size, 2))[at]
-    cells = np.flatnonzero(kept)[:PILOT]
-    pilot = weighted_fits(
-        data.part(cells if len(cells) > BLOCK / 8 else np.arange(BLOCK)), likelihoods, options
-    )[0][1]
+    design = data.design
+    share = (PILOT / design.size) ** (1 / len(design.shape))
+    chosen = [rng.permutation(size) < max(share * size, 2) for size in design.shape]
+    cells = np.flatnonzero(chosen[0].take(design.levels[0]))
+    for own, at in zip(chosen[1:], design.levels[1:], strict=True):
+        fewer = cells[own.take(at[cells])]
+        cells = fewer if len(fewer) > PILOT / 4 else cells
+    cells = cells if len(cells) > PILOT / 4 else np.arange(design.size)
+    part = data.part(cells[:: math.ceil(len(cells) / (2 * PILOT))], renumber=True)
+    pilot = weighted_fits(part, likelihoods, options)[0][1]
     # Factors too weak for the pilot pass there for uneven noise, so the whole must show that for itself.
     even = next(each for each in likelihoods if each.link == pilot.likelihood.link)
     first = even if pilot.likelihood.even else pilot.likelihood
@@ -96,7 +101,7 @@ def _piloted(data: Data, likelihoods: list[Likelihood], options: Options) -> Fit
 def _with_noise(data: Data, fit: Fit, options: Options) -> Fit:
     if not options.learn_noise:
         return fit
-    if fit.plain and data.sample is not data and noise.learned(data.sample, fit).plain:
+    if fit.plain and data.large and noise.learned(data.sample, fit).plain:
         return fit
     learned = noise.learned(data, fit)
     return fit if fit.plain and learned.plain else sweeps.improve(data, learned, TOLERANCE, options.tick)
@@ -126,16 +131,16 @@ def _wider(data: Data, fit: Fit, most: int, options: Options) -> Fit | None:
 
 
 def _proposals(data: Data, fit: Fit, errors: Errors, most: int) -> Iterator[directions.Loadings]:
-    weights, gradients = data.linearised(fit, errors)
+    weights, gradients = data.each(lambda cells, errors: cells.linearised(fit, errors), errors)
     proposals = []
     if len(fit.sides) > 2:
         proposals.append(directions.of_grid(data.design, weights, gradients))
     elif gradients.any():
-        loadings, strengths = directions.of_matrix(
-            data.design, weights, gradients, min(most, directions.MOST_AT_ONCE)
-        )
         # The edge is sharp in a large matrix, where each trial is also costly.
-        margin = CLEAR if data.sample is data else 1.0
+        margin = 1.0 if data.large else CLEAR
+        # A first pass that found fewer directions than it could has left few behind.
+        most = min(most, directions.MOST_AT_ONCE // (4 if fit.rank % directions.MOST_AT_ONCE else 1))
+        loadings, strengths = directions.of_matrix(data.design, weights, gradients, most, 1 / margin)
         counts = {np.count_nonzero(strengths > margin), int(strengths[0] > 1 / margin)} - {0}
         proposals += [[new[:, :count] for new in loadings] for count in sorted(counts, reverse=True)]
     if not fit.rank:

@@ -12,10 +12,11 @@ from ..estimate import RewardEstimate, Seen
 from ..likelihood import IDENTITY, Likelihood, in_units, residual_profile
 from ..observations import Observations
 from ..priors import Units
-from ..surface import Surface, total
+from ..surface import Surface, total, variation
 from . import sweeps
+from .data import Data, Errors, Fit
 from .levels import Levels, joined, mean_factors, variance_factors, with_bias
-from .sweeps import Data, Errors, Fit
+from .search import SLACK
 from .variances import Variances
 
 SURE = 0.97
@@ -24,6 +25,10 @@ SIGNAL = 2.0
 """The nats by which a fit must beat one flat mean. By chance, that happens about one time in twenty."""
 NEGLIGIBLE = 1e-3
 """A residual that moves entries by less than this share is not worth holding the cells for."""
+
+
+_OBVIOUS = 10.0
+_ROUNDS = 10  # of reweighting, in which a Student scale settles
 
 
 def summarised(
@@ -43,18 +48,21 @@ def summarised(
     """
     fit = fits[0][1]
     errors = data.errors(fit)
-    found = data.model.posterior(errors.miss / errors.spread, data.scatters / errors.spread)
+    (misses,) = data.each(lambda _, own: (own.miss / own.spread,), errors)
+    found = data.model.posterior(misses, data.cells.scatters / errors.spread)
     shown = found.probability > SURE
     spread = float(np.mean(errors.spread))
     typical = spread * units.variance
     noise, residual = found.total
-    surfaces = tuple(
-        _surface(data, own, weight, support, units) for weight, own in fits
-    )
-    moves = residual * data.counts.max() > NEGLIGIBLE * noise
-    counts = data.counts * np.where(data.freedoms, 1.0, np.minimum(data.trust(fit, errors), 1.0))
+    surfaces = tuple(_surface(data, own, weight, support, units) for weight, own in fits)
+    moves = residual * data.cells.counts.max() > NEGLIGIBLE * noise
+    counts = data.cells.counts
+    if not fit.light:  # a lone outlier is no reason to move its entry
+        counts = counts * np.where(data.cells.freedoms, 1.0, np.minimum(data.cells.trust(fit, errors), 1.0))
     scales = [scale[:, None] for scale in fit.scales or map(np.ones, seen.shape)]
-    profile = residual_profile(surfaces[0].likelihood, units.centre + math.sqrt(units.variance) * errors.fitted)
+    profile = residual_profile(
+        surfaces[0].likelihood, units.centre + math.sqrt(units.variance) * data.sample.errors(fit).fitted
+    )
     scales[0] = scales[0] / np.mean(profile)
     # Where the data leave open how much is residual, errors allow for most of it.
     allowance = residual if shown else min(residual * (1 + 2 * found.mean / (noise + residual)), found.upper)
@@ -63,13 +71,13 @@ def summarised(
         rank=_rank(fit, data),
         noise_std=math.sqrt(typical * noise),
         residual_std=math.sqrt(typical * residual) if shown else 0.0,
-        has_signal=shown or _gain_over_flat(data, fit, errors) > SIGNAL,
+        has_signal=shown or _is_obvious(surfaces[0]) or _gain_over_flat(data, fit, errors) > SIGNAL,
         surfaces=surfaces,
         residual=typical * residual,
         unexplained=typical * allowance,
         unexcluded=typical * found.upper,
         scales=factors.fold(scales),
-        seen=Seen(seen.arms.copy(), counts, seen.means.copy()) if moves else None,
+        seen=Seen(seen.arms.copy(), counts.copy(), seen.means.copy()) if moves else None,
     )
 
 
@@ -81,7 +89,7 @@ def _surface(data: Data, fit: Fit, weight: float, support: Likelihood, units: Un
     mean = mean_factors(rows, cols)
     variance = variance_factors(rows, cols)
     errors = data.sample.errors(fit)
-    information = np.mean(data.sample.precisions(fit, errors) * errors.slope**2) * data.design.size
+    information = np.mean(data.sample.cells.precisions(fit, errors) * errors.slope**2) * data.design.size
     variance[0][:, 0] += 1 / information  # that of the offset; its partner is 1
     if likelihood.link == IDENTITY:
         mean = (scale * mean[0], mean[1])
@@ -102,16 +110,21 @@ def _folded(sides: tuple[Levels, ...]) -> list[Levels]:
     return [joined(sides[half], [grid.ravel() for grid in np.indices(shape[half])], width) for half in halves]
 
 
+def _is_obvious(surface: Surface) -> bool:
+    """Whether the estimate varies so far beyond its own error that no test is needed."""
+    return variation(surface.mean) > _OBVIOUS * total(surface.variance)
+
+
 def _gain_over_flat(data: Data, fit: Fit, errors: Errors) -> float:
     """The evidence that the entries differ, against one mean for all with the same tails."""
     shape = data.design.shape
-    level = float(np.average(data.means, weights=data.counts)) / len(shape)
+    level = float(np.average(data.cells.means, weights=data.cells.counts)) / len(shape)
     sides = tuple(Levels(np.full((size, 1), level), np.zeros((size, 1, 1))) for size in shape)
     flat = Fit(sides, fit.likelihood._replace(link=IDENTITY), Variances(1.0, 0.0), fit.scales)
     flat_errors = data.errors(flat)
-    for _ in range(1 if math.isinf(fit.likelihood.freedom) else 10):
-        flat = sweeps.with_variances(data, flat, flat_errors)
-    return sweeps.gain(data, flat, fit, flat_errors, errors)
+    for _ in range(1 if fit.light else _ROUNDS):
+        flat = sweeps.with_variances(data.sample, flat)
+    return sweeps.gain(data, flat, fit, flat_errors, errors) + SLACK * fit.divergence
 
 
 def _rank(fit: Fit, data: Data) -> int:

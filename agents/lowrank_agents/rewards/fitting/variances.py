@@ -17,7 +17,7 @@ SMALLEST_VARIANCE = 1e-13
 """Rewards with no noise are fitted to this variance, which 64 bits still resolve."""
 _COARSE = np.arange(-18.0, 31.0, 0.5)  # values of log(τ²/σ²): from next to nothing to 1/SMALLEST_VARIANCE
 _FINE = np.linspace(-0.5, 0.5, 41)
-_GROUPS_FOR_EACH_DOUBLING = 16  # counts within 4% of each other share a group, so groups stay few
+_GROUPS_FOR_EACH_DOUBLING = 32  # counts within 2% of each other share a group, so groups stay few
 _HIGH = 1.5  # deviations above its mean: a high value of τ²
 
 
@@ -59,7 +59,7 @@ class VarianceModel:
         sizes[0] = len(counts) - len(self._several)
         self._used = np.flatnonzero(sizes)
         self._sizes = sizes[self._used]
-        self._counts = self._sizes / self._sums(1 / counts)
+        self._counts = 2 ** (self._used / _GROUPS_FOR_EACH_DOUBLING)
         self._repeats = self._freedoms.sum() if noise is None else 0.0
         self._noise = None if noise is None else max(noise, SMALLEST_VARIANCE)
         self._concentration = concentration
@@ -119,7 +119,9 @@ class VarianceModel:
         sums[0] = max(values.sum() - sums.sum(), 0.0)
         return sums[self._used]
 
-    def _profile(self, sums: Floats, scatter: float, ratios: Floats, groups: Any = slice(None)) -> tuple[Floats, Floats]:
+    def _profile(
+        self, sums: Floats, scatter: float, ratios: Floats, groups: Any = slice(None)
+    ) -> tuple[Floats, Floats]:
         """For each τ²/σ², the log-likelihood and the σ² that goes with it."""
         shapes = cell_variance(self._counts[groups], 1.0, ratios[:, None])
         squares = (1 / shapes) @ sums[groups] + (scatter if self._repeats else 0.0)
