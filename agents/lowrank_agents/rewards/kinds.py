@@ -83,6 +83,14 @@ def from_values(seen: Observations, noise: str | None = None, bounds: Bounds | N
     return likelihood._replace(freedom=FREEDOMS[0]) if noise == "heavy" else likelihood
 
 
+def with_rare_events(likelihood: Likelihood, seen: Observations) -> Likelihood:
+    """Where most cells show a bound, the others hold events, whose variance is in step with their rate."""
+    for bound, extremes in ((likelihood.low, seen.lows), (likelihood.high, seen.highs)):
+        if likelihood.kind == GAUSSIAN and 2 * np.count_nonzero(extremes == bound) > max(seen.size, 2 * PILE):
+            return _rising_from(likelihood, POISSON, (bound,), BASES[0], float(seen.means.mean()))
+    return likelihood
+
+
 def from_errors(likelihood: Likelihood, fitted: Floats, squares: Floats, freedoms: Floats) -> Likelihood:
     """The variance function and the tails that best explain a fit's errors. Bernoulli stays as it is.
 
@@ -103,12 +111,18 @@ def from_errors(likelihood: Likelihood, fitted: Floats, squares: Floats, freedom
     return with_tails(likelihood, squares / variance_function(likelihood, fitted), freedoms)
 
 
-def with_variance(likelihood: Likelihood, fitted: Floats, squares: Floats, freedoms: Floats) -> Likelihood:
-    """The likelihood with the V that best explains the errors, and light tails. See ``from_errors``."""
+def with_variance(
+    likelihood: Likelihood, fitted: Floats, squares: Floats, freedoms: Floats, usual: bool = False
+) -> Likelihood:
+    """The likelihood with the V that best explains the errors, and light tails. See ``from_errors``.
+
+    V is constant unless the evidence is against that or, with ``usual``, against the V given.
+    """
     used = freedoms > 0
     if likelihood.kind == BERNOULLI or not squares[used].any():
         return likelihood
     candidates = _variance_functions(likelihood._replace(freedom=math.inf), clip(likelihood, fitted))
+    candidates = [likelihood] * usual + candidates
     squares = squares[used]
     freedoms = freedoms[used]
     spreads = np.array([variance_function(candidate, fitted[used]) for candidate in candidates])
@@ -211,7 +225,7 @@ def _variance_functions(likelihood: Likelihood, fitted: Floats) -> list[Likeliho
     for base in BASES:
         candidates.append(_rising_from(likelihood, SKEWED, (low, high), base, centre))
         for end in (low, high):
-            counted = end in (likelihood.low, likelihood.high) and base == BASES[0]
+            counted = end in (likelihood.low, likelihood.high)
             candidates.append(_rising_from(likelihood, POISSON if counted else SKEWED, (end,), base, centre))
             candidates.append(_rising_from(likelihood, SKEWED, (end, end), base, centre))
     return candidates

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lowrank_envs.support import factors
+from lowrank_envs.support.checks import Floats
 from lowrank_envs.support.progress import progress
 from lowrank_envs.support.threads import all_cores, blockwise
 
@@ -19,7 +20,7 @@ from .fitting.search import Options, weighted_fits
 from .fitting.summary import summarised
 from .likelihood import BERNOULLI, Likelihood, in_units
 from .observations import Observations
-from .priors import share_concentration, units_of
+from .priors import Units, share_concentration, units_of
 from .surface import Surface
 
 RULE_OF_THREE = 3.0
@@ -57,35 +58,36 @@ def refined(seen: Observations, settings: Settings) -> RewardEstimate:
 
 def _fitted(seen: Observations, settings: Settings, options: Options) -> RewardEstimate:
     likelihood = kinds.from_values(seen, settings.noise, settings.bounds)
-    if not (settings.quick or settings.bounds):
-        likelihood = links.with_edges(likelihood, seen)
-    two_valued = likelihood.kind == BERNOULLI
     if seen.flat:
         return _flat(seen, likelihood, settings)
+    two_valued = likelihood.kind == BERNOULLI
     noise_std = None if two_valued else settings.noise_std
-    units = units_of(seen, noise_std)
-    scale = math.sqrt(units.variance)
-    knowledge = Knowledge(
-        None if noise_std is None else (noise_std / scale) ** 2,
-        share_concentration(likelihood, units),
-        two_valued,
-    )
-    share = seen.repeats / max(seen.total - seen.size, 1)  # of the repeats, those whose scatter was seen
-
-    def standardised(at: slice) -> Cells:
-        counts = seen.counts[at]
-        means = (seen.means[at] - units.centre) / scale
-        return Cells(counts, means, seen.scatters[at] / units.variance, share * (counts - 1))
-
-    data = Data(Design(seen.shape, seen.levels), Cells(*blockwise(standardised, seen.size)), knowledge)
+    learn_noise = not (settings.quick or two_valued or settings.noise) and noise_std is None
+    if not (settings.quick or settings.bounds):
+        likelihood = links.with_edges(likelihood, seen)
+    if learn_noise:
+        likelihood = kinds.with_rare_events(likelihood, seen)
     candidates = [likelihood]
     if not settings.quick and settings.noise not in ("gaussian", "heavy"):
         candidates += links.curved(likelihood, seen)
-    learn_noise = not (settings.quick or two_valued or settings.noise) and noise_std is None
-    standard = [in_units(candidate, units.centre, scale) for candidate in candidates]
+    units = units_of(seen, noise_std)
+    standard = [in_units(candidate, units.centre, math.sqrt(units.variance)) for candidate in candidates]
+    noise = None if noise_std is None else noise_std**2 / units.variance
+    knowledge = Knowledge(standard[0], noise, share_concentration(likelihood, units))
+    data = Data(Design(seen.shape, seen.levels), _standardised(seen, units), knowledge)
     fits = weighted_fits(data, standard, options._replace(learn_noise=learn_noise))
     estimate = summarised(seen, data, fits, likelihood, units)
     return replace(estimate, rank=settings.rank or estimate.rank, noise_std=noise_std or estimate.noise_std)
+
+
+def _standardised(seen: Observations, units: Units) -> Cells:
+    share = seen.repeats / max(seen.total - seen.size, 1)  # of the repeats, those whose scatter was seen
+
+    def block(at: slice) -> tuple[Floats, ...]:
+        means = (seen.means[at] - units.centre) / math.sqrt(units.variance)
+        return means, seen.scatters[at] / units.variance, share * (seen.counts[at] - 1)
+
+    return Cells(seen.counts, *blockwise(block, seen.size))
 
 
 def _flat(seen: Observations, likelihood: Likelihood, settings: Settings) -> RewardEstimate:

@@ -10,7 +10,7 @@ import numpy as np
 from lowrank_envs.support.checks import Floats, Ints
 from lowrank_envs.support.threads import BLOCK, blockwise, thread_map
 
-from ..likelihood import IDENTITY, Likelihood, averaged, outlier_weight
+from ..likelihood import BERNOULLI, IDENTITY, Likelihood, averaged, outlier_weight
 from ..residual import cell_weight
 from .design import Design
 from .levels import Levels
@@ -107,11 +107,11 @@ class Cells(NamedTuple):
 
 
 class Knowledge(NamedTuple):
-    """What is known of the variances beforehand: see ``VarianceModel``."""
+    """What is known of the noise beforehand: the likelihood that the values suggest, σ², and its prior."""
 
+    usual: Likelihood
     noise: float | None
     concentration: float
-    two_valued: bool
 
 
 class Data:
@@ -121,7 +121,13 @@ class Data:
         self.design = design
         self.cells = cells
         self.knowledge = knowledge
-        self.model = VarianceModel(cells.counts, cells.freedoms, *knowledge)
+        self.model = VarianceModel(
+            cells.counts,
+            cells.freedoms,
+            knowledge.noise,
+            knowledge.concentration,
+            knowledge.usual.kind == BERNOULLI,
+        )
         self._latest: tuple[Fit, Errors] | None = None
 
     def part(self, cells: Ints, renumber: bool = False) -> "Data":

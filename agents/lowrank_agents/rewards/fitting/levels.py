@@ -51,7 +51,16 @@ def joined(sides: Sequence[Levels], levels: Sequence[Ints], width: int) -> Level
     """Combinations of independent factors as the levels of one: effects add, and loadings multiply."""
     if not sides:
         return Levels(1 - np.eye(1, width), np.zeros((1, width, width)))
-    return reduce(_join, (side.take(at) for side, at in zip(sides, levels, strict=True)))
+    groups = [(sides[0], levels[0])]
+    for side, at in zip(sides[1:], levels[1:], strict=True):
+        last, last_at = groups[-1]
+        sizes = (len(last.mean), len(side.mean))
+        if 2 * sizes[0] * sizes[1] < len(at):  # the whole grid of two factors is then less work
+            first, second = np.indices(sizes).reshape(2, -1)
+            groups[-1] = (_join(last.take(first), side.take(second)), last_at * sizes[1] + at)
+        else:
+            groups.append((side, at))
+    return reduce(_join, (side.take(at) for side, at in groups))
 
 
 def _join(first: Levels, second: Levels) -> Levels:

@@ -7,7 +7,7 @@ import numpy as np
 from lowrank_envs.support.checks import Floats
 
 from .. import kinds
-from ..likelihood import averaged
+from ..likelihood import averaged, repositioned
 from ..residual import cell_weight, own_share
 from .data import Data, Fit
 from .sweeps import with_variances
@@ -16,39 +16,41 @@ LEVELS_DIFFER = 4.0
 """Standard errors by which the levels' noise must differ more than chance before each gets a scale."""
 MOSTLY_NOISE = 0.25
 """With a larger share of residual, large errors in noisy levels are structure and no outliers."""
+NOISELESS = 1e-10
+"""Errors with less variance are those of rounding, and have no kind."""
+LEAST_KEPT = 0.25
+"""The least share of its error's variance that a cell is taken to show: high leverages are only rough."""
 LARGEST_PILE = 0.25
 """With more of the rewards at one value, as with rare purchases, the others are no outliers."""
 
 
 def learned(data: Data, fit: Fit) -> Fit:
     """The fit with the variance function, the levels' scales and the tails that its errors show."""
+    usual = repositioned(data.knowledge.usual, fit.likelihood.origin, fit.likelihood.unit)
+    usual = usual._replace(link=fit.likelihood.link)
+    if sum(fit.variances) < NOISELESS:
+        return fit._replace(likelihood=usual, scales=())
+    cells = data.cells
     errors = data.errors(fit)
     # A cell pulls the fit toward itself by its leverage, which would make the least known look quiet.
-    leverages = data.cells.leverages(fit, errors)
-    signed = errors.error * np.sqrt(cell_weight(data.cells.counts, *fit.variances) * (1 + leverages))
-    squares = signed**2 + data.cells.scatters / fit.variances.noise
-    freedoms = 1 + data.cells.freedoms
-    likelihood = kinds.with_variance(fit.likelihood, errors.fitted, squares, freedoms)
+    kept = np.maximum(1 - cells.leverages(fit, errors), LEAST_KEPT)
+    signed = errors.error * np.sqrt(cell_weight(cells.counts, *fit.variances) / kept)
+    squares = signed**2 + cells.scatters / fit.variances.noise
+    freedoms = 1 + cells.freedoms
+    likelihood = kinds.with_variance(usual, errors.fitted, squares, freedoms, usual=True)
     # What may be residual is signal yet to be found, so no cell is taken to be quieter than that share.
     share = own_share(1.0, *fit.variances)
     likelihood = likelihood._replace(least=max(likelihood.least, share))
     spreads = averaged(likelihood, errors.predictor, errors.variance)[2]
+    piled = max(np.mean(cells.means == end) for end in (cells.means.min(), cells.means.max())) > LARGEST_PILE
     scales: tuple[Floats, ...] = ()
-    if _levels_differ(data, squares / spreads / freedoms):
+    if usual.even and _levels_differ(data, squares / spreads / freedoms):
         scales = fit.scales or tuple(np.ones(size) for size in data.design.shape)
         spreads = spreads * math.prod(own[at] for own, at in zip(scales, data.design.levels, strict=True))
-    pile = max(
-        np.mean(data.cells.means == extreme) for extreme in (data.cells.means.min(), data.cells.means.max())
-    )
-    explained = bool(scales) and share > MOSTLY_NOISE
-    if (
-        not explained
-        and pile < LARGEST_PILE
-        and kinds.is_symmetric(signed / np.sqrt(spreads), freedoms.mean())
-    ):
+    explained = piled or (bool(scales) and share > MOSTLY_NOISE)
+    if not explained and kinds.is_symmetric(signed / np.sqrt(spreads), freedoms.mean()):
         likelihood = kinds.with_tails(likelihood, squares / spreads, freedoms)
-    fit = fit._replace(likelihood=likelihood, scales=scales)
-    return with_variances(data.sample, fit)
+    return with_variances(data.sample, fit._replace(likelihood=likelihood, scales=scales))
 
 
 def _levels_differ(data: Data, squares: Floats) -> bool:

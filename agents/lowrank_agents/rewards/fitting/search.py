@@ -19,12 +19,14 @@ from .levels import widened
 
 LARGEST_CHOSEN_RANK = 30
 """Memory and time grow with the square of the rank. A user who needs more passes it."""
+LARGEST_CHOSEN_CP_RANK = 10
+"""The same for more than two factors, where that square multiplies the number of cells."""
 TOLERANCE = 0.01
 """A fit has settled once a sweep moves it by this share of its variance: a tenth of a standard error."""
 ROUGH = 0.3
 """Enough for the effects of a large matrix, until it is known whether factors will join them."""
 PRICE = 1.0
-"""The r-th factor must earn r times so many nats: it adds r numbers to the prior of each side."""
+"""In a matrix the r-th factor must earn r times so many nats: it adds r numbers to each side's prior."""
 SLACK = 0.15
 """The bound treats factors as independent, and so overstates their divergence by about this share."""
 CLEAR = 1.15
@@ -69,7 +71,10 @@ def grown(data: Data, fit: Fit, options: Options) -> Fit:
     fit = sweeps.improve(data, fit, ROUGH if data.large else TOLERANCE, options.tick)
     first = fit = _with_noise(data, fit, options)
     levels = sorted(len(seen) for seen in data.design.seen)
-    most = min(options.rank or LARGEST_CHOSEN_RANK, math.prod(levels[:-1]) - 1)
+    most = min(
+        options.rank or (LARGEST_CHOSEN_RANK if len(levels) == 2 else LARGEST_CHOSEN_CP_RANK),
+        math.prod(levels[:-1]) - 1,
+    )
     # Past twice as many parameters as cells, any values can be fitted exactly.
     most = min(most, (2 * data.design.size - 2 * len(levels) ** 2) // sum(levels))
     while fit.rank < most and (wider := _wider(data, fit, most - fit.rank, options)):
@@ -121,7 +126,7 @@ def _wider(data: Data, fit: Fit, most: int, options: Options) -> Fit | None:
         trial = sweeps.improve(data, fit._replace(sides=tuple(sides)), TOLERANCE, options.tick)
         gain = sweeps.gain(data, fit, trial, errors, data.errors(trial))
         gain += SLACK * max(trial.divergence - fit.divergence, 0.0)
-        gain -= (rank - fit.rank) * PRICE * rank + TOLERANCE * fit.divergence
+        gain -= (rank - fit.rank) * PRICE * rank * (len(fit.sides) - 1) + TOLERANCE * fit.divergence
         if gain > best_gain:
             best = trial
             best_gain = gain

@@ -27,6 +27,7 @@ NEGLIGIBLE = 1e-3
 """A residual that moves entries by less than this share is not worth holding the cells for."""
 
 
+_STUDENT_VARIANCE = 3.0  # over the square of its scale, at the heaviest tails tried
 _OBVIOUS = 10.0
 _ROUNDS = 10  # of reweighting, in which a Student scale settles
 
@@ -54,6 +55,8 @@ def summarised(
     spread = float(np.mean(errors.spread))
     typical = spread * units.variance
     noise, residual = found.total
+    if not (shown or fit.light):  # the outliers' variance is no residual that the repeats failed to rule out
+        residual *= min(1.0, _STUDENT_VARIANCE * sum(fit.variances) / (noise + residual))
     surfaces = tuple(_surface(data, own, weight, support, units) for weight, own in fits)
     moves = residual * data.cells.counts.max() > NEGLIGIBLE * noise
     counts = data.cells.counts
