@@ -8,6 +8,7 @@ from scipy.special import gammaln
 
 from lowrank_envs.support import checks
 from lowrank_envs.support.checks import Floats
+from lowrank_envs.support.threads import BLOCK
 
 from .likelihood import (
     BERNOULLI,
@@ -145,6 +146,12 @@ def with_tails(likelihood: Likelihood, squares: Floats, freedoms: Floats) -> Lik
         return likelihood
     kind = HEAVY if likelihood.even else likelihood.kind
     return likelihood._replace(kind=kind, freedom=FREEDOMS[int(np.argmax(scores))])
+
+
+def is_discrete(seen: Observations) -> bool:
+    """Whether values recur as counts do: on average, in at least ``PILE`` cells."""
+    values = seen.lows[:: 1 + seen.size // BLOCK]
+    return PILE * len(np.unique(values)) <= len(values)
 
 
 def is_symmetric(errors: Floats, count: float) -> bool:

@@ -8,6 +8,8 @@ learned, under a normal-inverse-Wishart prior.
 
 from typing import NamedTuple
 
+import numpy as np
+
 from lowrank_envs.support.checks import Floats
 
 from .likelihood import Likelihood
@@ -53,7 +55,12 @@ def level_prior(means: Floats, cov: Floats, resolution: Floats) -> tuple[Floats,
     """
     centre = means.mean(axis=0)
     scatter = (means - centre).T @ (means - centre) + len(means) * cov
-    return centre, (scatter + IMAGINED_LEVELS * resolution) / (len(means) - 1 + IMAGINED_LEVELS)
+    # K coordinates of as few levels always look perfectly correlated. Independent ones are imagined too.
+    sizes = scatter.diagonal() / len(means) + np.append(0.0, centre[1:] ** 2)
+    independent = min(len(centre) / len(means), 1.0) ** 2 * np.diag(sizes)
+    return centre, (scatter + IMAGINED_LEVELS * (resolution + independent)) / (
+        len(means) - 1 + IMAGINED_LEVELS
+    )
 
 
 def level_scales(squares: Floats, counts: Floats) -> Floats:

@@ -73,7 +73,7 @@ def _fitted(seen: Observations, settings: Settings, options: Options) -> RewardE
     units = units_of(seen, noise_std)
     standard = [in_units(candidate, units.centre, math.sqrt(units.variance)) for candidate in candidates]
     noise = None if noise_std is None else noise_std**2 / units.variance
-    knowledge = Knowledge(standard[0], noise, share_concentration(likelihood, units))
+    knowledge = Knowledge(standard[0], noise, share_concentration(likelihood, units), kinds.is_discrete(seen))
     data = Data(Design(seen.shape, seen.levels), _standardised(seen, units), knowledge)
     fits = weighted_fits(data, standard, options._replace(learn_noise=learn_noise))
     estimate = summarised(seen, data, fits, likelihood, units)

@@ -107,11 +107,12 @@ class Cells(NamedTuple):
 
 
 class Knowledge(NamedTuple):
-    """What is known of the noise beforehand: the likelihood that the values suggest, σ², and its prior."""
+    """What is known of the noise before any fit."""
 
-    usual: Likelihood
-    noise: float | None
-    concentration: float
+    usual: Likelihood  # what the values alone suggest
+    noise: float | None  # σ², if it is given
+    concentration: float  # the b of the Beta(1, b) prior on the residual's share
+    discrete: bool  # whether the rewards could be counts, in some unit
 
 
 class Data:

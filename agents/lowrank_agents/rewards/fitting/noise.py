@@ -7,7 +7,7 @@ import numpy as np
 from lowrank_envs.support.checks import Floats
 
 from .. import kinds
-from ..likelihood import averaged, repositioned
+from ..likelihood import POISSON, SKEWED, averaged, repositioned
 from ..residual import cell_weight, own_share
 from .data import Data, Fit
 from .sweeps import with_variances
@@ -38,6 +38,8 @@ def learned(data: Data, fit: Fit) -> Fit:
     squares = signed**2 + cells.scatters / fit.variances.noise
     freedoms = 1 + cells.freedoms
     likelihood = kinds.with_variance(usual, errors.fitted, squares, freedoms, usual=True)
+    if likelihood.kind == POISSON and not data.knowledge.discrete:
+        likelihood = likelihood._replace(kind=SKEWED)
     # What may be residual is signal yet to be found, so no cell is taken to be quieter than that share.
     share = own_share(1.0, *fit.variances)
     likelihood = likelihood._replace(least=max(likelihood.least, share))

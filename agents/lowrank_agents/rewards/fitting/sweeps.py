@@ -18,7 +18,9 @@ from .levels import Levels, balanced, updated
 from .variances import Variances
 
 MOST_SWEEPS = 300
-"""Over 2 + rank, since sweeps grow costly. Fits settle in about ten, unless rewards have no noise."""
+"""Divided by the cost of a sweep. Fits settle in about ten, unless the rewards have no noise."""
+FEWEST_SWEEPS = 10
+"""What a fit is allowed, however costly its sweeps."""
 FIRST_VARIANCE = 0.01
 """The variance that an effect starts with, and a new loading relative to its square: small, to grow."""
 STEP = 0.6
@@ -47,7 +49,7 @@ def improve(data: Data, fit: Fit, tolerance: float, tick: Callable[[str], None])
     judged = data.sample
     errors = judged.errors(fit)
     working = _working(data, fit)
-    for _ in range(MOST_SWEEPS // (2 + fit.rank)):
+    for _ in range(max(FEWEST_SWEEPS, MOST_SWEEPS // (2 + fit.rank) // max(len(fit.sides) - 1, 1))):
         sides = list(fit.sides)
         for factor, seen in enumerate(data.design.seen):
             sides[factor] = updated(sides[factor], data.design.evidence(factor, sides, *working), seen)
