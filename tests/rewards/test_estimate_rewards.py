@@ -1,3 +1,4 @@
+import sys
 import tracemalloc
 
 import numpy as np
@@ -5,9 +6,13 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from threadpoolctl import threadpool_limits
 
 from lowrank_agents import estimate_rewards, max_entry_error
+from lowrank_agents.rewards.estimators import estimate_observations
+from lowrank_agents.rewards.observations import Observations
 from lowrank_envs import LowRankBandit
+from lowrank_envs.support import progress, threads
 
 METHODS = ["refined", "spectral"]
 
@@ -143,6 +148,117 @@ def test_labelled_columns():
     assert estimate.stderr("x", 5) > 0.4
 
 
+def test_masked_samples_are_left_out():
+    rows, cols, rewards = log_of(LowRankBandit((12, 15)).means, 600)
+    hidden = np.arange(600) % 5 == 0
+    expected = estimate_rewards(rows[~hidden], cols[~hidden], rewards[~hidden]).to_dense()
+    masked = np.ma.array(np.where(hidden, 9.0, rewards), mask=hidden)
+    np.testing.assert_array_equal(estimate_rewards(pd.Series(rows), list(cols), masked).to_dense(), expected)
+    masked = np.ma.array(np.where(hidden, -1, rows), mask=hidden)
+    np.testing.assert_array_equal(estimate_rewards(masked, cols, rewards).to_dense(), expected)
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        10**12 + 7 * np.arange(13),
+        pd.date_range("2024-01-01", periods=13).to_numpy(),
+        pd.Categorical(list("abcdefghijklm")),
+        np.arange(13),
+    ],
+)
+def test_ids_dates_and_levels_never_seen(names):
+    means = LowRankBandit((12, 15)).means
+    rows, cols, rewards = log_of(means, 1500)
+    estimate = estimate_rewards(names[rows], cols, rewards)
+    expected = estimate_rewards(rows, cols, rewards).predict(rows, cols)
+    np.testing.assert_allclose(estimate.predict(names[rows], cols), expected, atol=1e-6)
+    wide = estimate.stderr(names[12], np.arange(15))
+    np.testing.assert_allclose(wide, means.std(axis=0), atol=0.06)
+    assert estimate.stderr(names[12], 15) == pytest.approx(means.std(), rel=0.2)
+
+
+def test_a_position_past_a_given_shape_is_refused():
+    with pytest.raises(ValueError, match="rows must be in the range 0 to 2"):
+        estimate_rewards([0, 1], [0, 1], [1, 2], (3, 4)).predict(3, 0)
+
+
+def test_weights_count_as_that_many_results():
+    rng = np.random.default_rng(0)
+    rates = LowRankBandit((12, 15), family="mixture").means
+    rows, cols = np.indices(rates.shape).reshape(2, -1)
+    views = rng.integers(1, 60, rates.size)
+    clicks = rng.binomial(views, rates.ravel())
+    table = np.tile(rows, 2), np.tile(cols, 2), np.repeat([1, 0], rates.size)
+    counts = np.append(clicks, views - clicks)
+    expected = estimate_rewards(*(column.repeat(counts) for column in table))
+    np.testing.assert_allclose(estimate_rewards(*table, weights=counts).to_dense(), expected.to_dense())
+    from_means = estimate_rewards(rows, cols, clicks / views, weights=views)
+    assert from_means.noise_std == pytest.approx(expected.noise_std, rel=0.25)
+    assert max_entry_error(from_means, rates) < max_entry_error(
+        estimate_rewards(rows, cols, clicks / views), rates
+    )
+
+
+def test_a_measured_entry_moves_toward_its_measurement():
+    measured = np.array([[40, 12], [21, 6]])
+    estimate = estimate_rewards(*np.indices((2, 2)), measured)
+    assert (np.abs(estimate.to_dense() - measured) < 0.7 * np.abs(measured.mean() - measured))[
+        [0, 0, 1], [0, 1, 1]
+    ].all()
+    low, high = estimate.interval(*np.indices((2, 2)))
+    assert ((low < measured) & (measured < high)).all()
+
+
+def test_an_interval_has_the_level_asked_for():
+    estimate = estimate_rewards(*log_of(LowRankBandit((12, 15)).means, 600))
+    low, high = estimate.interval(3, 4, 0.6827)
+    assert (high - low) / 2 == pytest.approx(estimate.stderr(3, 4), rel=1e-3)
+    with pytest.raises(ValueError, match="level"):
+        estimate.interval(3, 4, level=95)
+
+
+def test_a_large_fit_is_the_same_on_any_number_of_threads(monkeypatch):
+    means = LowRankBandit((900, 800), 3).means
+    log = log_of(means, 200_000)
+    found = []
+    for count in (1, 3):
+        monkeypatch.setattr(threads, "allowed_threads", lambda count=count: count)
+        found.append(estimate_rewards(*log))
+    np.testing.assert_array_equal(found[0].to_dense(), found[1].to_dense())
+    assert found[0].rank == 3
+    assert 0.93 < coverage(found[0], means) < 0.97
+
+
+def test_thread_limits_are_obeyed(monkeypatch):
+    with threadpool_limits(2):
+        monkeypatch.setenv("NUMBA_NUM_THREADS", "1")
+        assert threads.allowed_threads() == 1
+    monkeypatch.delenv("NUMBA_NUM_THREADS")
+    with threadpool_limits(1):
+        assert threads.allowed_threads() == 1
+
+
+@pytest.mark.parametrize("terminal", [True, False])
+def test_a_long_fit_shows_progress_in_a_terminal(terminal, monkeypatch, capsys):
+    monkeypatch.setattr(progress, "PATIENCE", 0.0)
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: terminal)
+    estimate_rewards(*log_of(LowRankBandit((12, 15)).means, 600))
+    assert ("Fitting the rewards" in capsys.readouterr().err) == terminal
+
+
+@pytest.mark.parametrize("shape", [(30,), (12, 10, 8), (4, 3, 9, 8)])
+def test_any_number_of_factors(shape):
+    env = LowRankBandit(shape, noise_std=0.05)
+    env.reset(seed=0)
+    arms = np.random.default_rng(0).integers(env.action_space.n, size=700)
+    estimate = estimate_observations(Observations.of(shape, arms, env.pull(arms)))
+    assert np.std(estimate.to_dense() - env.means) < 0.02
+    assert estimate.best_entry == np.unravel_index(env.means.argmax(), shape)
+    np.testing.assert_allclose(estimate.predict(*np.indices(shape)), estimate.to_dense(), atol=1e-12)
+    assert coverage(estimate, env.means) > 0.9
+
+
 @pytest.mark.parametrize("method", METHODS)
 def test_a_huge_matrix_is_never_built(method):
     rng = np.random.default_rng(0)
@@ -168,6 +284,17 @@ def test_a_huge_matrix_is_never_built(method):
         ({"rows": [], "cols": [], "rewards": []}, "no samples"),
         ({"rank": 4}, "rank of a 3 x 4 matrix"),
         ({"rank": 0}, "rank"),
+        ({"rewards": pd.array([1, None], dtype="Float64")}, "NaN"),
+        ({"rows": pd.array([1, None], dtype="Int64")}, "1 missing"),
+        ({"noise": "cauchy"}, "unknown noise"),
+        ({"noise": "poisson", "rewards": [-1, 1]}, "one sign"),
+        ({"noise": "poisson", "method": "spectral"}, "paper"),
+        ({"bounds": (1, 0)}, "low below high"),
+        ({"bounds": 1}, "a pair"),
+        ({"weights": [1, -1]}, "weights"),
+        ({"weights": [1, 0.5]}, "weights must be whole"),
+        ({"weights": [1]}, "lengths"),
+        ({"weights": [0, 0]}, "no samples"),
         ({"method": "svd"}, "unknown method"),
         ({"shape": (10**10, 10**10)}, "GB"),
     ],

@@ -1,4 +1,4 @@
-"""The model in compiled code. Importing this loads numba, and lets kernels call the model's functions."""
+"""The model in compiled code. Importing this loads numba, and lets kernels call ``residual``."""
 
 import numpy as np
 from numba.extending import register_jitable
@@ -6,29 +6,14 @@ from numba.extending import register_jitable
 from lowrank_envs.support.checks import Floats, Ints
 from lowrank_envs.support.jit import compiled
 
-from .likelihood import clip, mean_of, outlier_weight, slope_at, variance_function, working
 from .residual import cell_variance, cell_weight, own_share
 from .statistics import COUNT, DISTINCT, FRACTIONS, HIGH, HIGHEST, LOW, LOWEST, MEAN, SCATTER, WITHIN
 
-__all__ = [
-    "accumulate",
-    "cell_variance",
-    "cell_weight",
-    "clip",
-    "mean_of",
-    "outlier_weight",
-    "own_share",
-    "probe",
-    "slope_at",
-    "variance_function",
-    "working",
-]
+__all__ = ["accumulate", "cell_variance", "cell_weight", "own_share", "probe"]
 
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)  # in 64 bits: the multiplier of Fibonacci hashing
 
 for _function in (cell_variance, cell_weight, own_share):
-    register_jitable(_function)
-for _function in (clip, mean_of, outlier_weight, slope_at, variance_function, working):
     register_jitable(_function)
 
 

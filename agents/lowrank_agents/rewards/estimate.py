@@ -83,10 +83,6 @@ class RewardEstimate(Decomposed):
         return self.likelihood.low, self.likelihood.high
 
     @property
-    def mean_factors(self) -> Pair:
-        return self.surfaces[0].mean
-
-    @property
     def best_entry(self) -> tuple[int, ...]:
         """The position of the largest estimate: (row, column)."""
         return tuple(int(level) for level in np.unravel_index(self.best_arm, self.shape))

@@ -13,7 +13,7 @@ from ..spectral.svd import product_svd
 from .estimate import RewardEstimate
 from .kinds import checked_settings
 from .likelihood import GAUSSIAN, Likelihood
-from .observations import Observations, state_from_sums
+from .observations import Observations
 from .refined import Settings, refined
 from .surface import Surface, total, variation
 
@@ -109,14 +109,6 @@ def estimate_observations(
     )
 
 
-def estimate_cells(cells: Any, rank: int | None, method: str, noise_std: float | None) -> RewardEstimate:
-    """``estimate_observations`` for the accumulator that is on its way out."""
-    seen = Observations(cells.shape)
-    state = state_from_sums(cells.shape, cells.arms, cells.counts, cells.means, cells.scatter, cells.binary)
-    vars(seen).update({Observations.saved[name]: value for name, value in state.items()})
-    return estimate_observations(seen, rank, method, noise_std, quick=True)
-
-
 def _checked(shape: tuple[int, ...], method: str, settings: Settings) -> Settings:
     checks.one_of(method, "method", METHODS)
     checks.require_memory(_BYTES_FOR_EACH_LEVEL * sum(shape), f"an estimate of shape {shape}")
@@ -135,7 +127,7 @@ def _checked(shape: tuple[int, ...], method: str, settings: Settings) -> Setting
 
 def _unmasked(*columns: Any) -> list[Any]:
     """The columns without the samples that any of them masks."""
-    masks = [np.ma.getmaskarray(column).ravel() for column in columns if np.ma.is_masked(column)]
+    masks = [np.ma.getmaskarray(column).ravel() for column in columns if np.ma.isMaskedArray(column)]
     if not masks or len({np.size(column) for column in columns if column is not None}) > 1:
         return list(columns)
     kept = ~np.any(masks, axis=0)

@@ -38,8 +38,8 @@ NEAR = 3.0
 """A bound further from the data than so many times their range has no bearing on them."""
 MOST_SKEWNESS = 0.15
 """Past this, to play down large errors would bias the mean: about that of log-normal noise of 20%."""
-FREEDOMS = (3.0, 6.0, 12.0)
-"""The degrees of freedom tried for Student noise."""
+FREEDOMS = (2.0, 3.0, 6.0, 12.0)
+"""The degrees of freedom tried for Student noise. The second is that of ``noise="heavy"``."""
 
 
 def checked_settings(noise: Any, bounds: Any) -> tuple[str | None, Bounds | None]:
@@ -81,7 +81,7 @@ def from_values(seen: Observations, noise: str | None = None, bounds: Bounds | N
             raise ValueError(f"noise={noise!r} needs rewards of one sign, or bounds=")
         zeros = (origin,) if noise == "poisson" else (origin, origin)
         return _rising_from(likelihood, NOISES.index(noise), zeros, BASES[0], centre)
-    return likelihood._replace(freedom=FREEDOMS[0]) if noise == "heavy" else likelihood
+    return likelihood._replace(freedom=FREEDOMS[1]) if noise == "heavy" else likelihood
 
 
 def with_rare_events(likelihood: Likelihood, seen: Observations) -> Likelihood:

@@ -2,10 +2,9 @@
 
 The low-rank part η gives the mean g(η), through a link. A reward has the variance σ²·V(mean) and the
 residual τ²·V(mean), where the variance function V is quadratic: that covers Gaussian, Bernoulli, Poisson,
-gamma and negative binomial rewards. ``working`` turns a cell into a value and a weight for least squares.
+gamma and negative binomial rewards.
 
-``Likelihood`` is a record of numbers. Its functions take numbers or arrays, and compiled code can call them
-once ``compiled`` is imported. ``kinds`` learns a likelihood from data.
+``Likelihood`` is a record of numbers, and its functions take numbers or arrays. ``kinds`` learns one.
 """
 
 import math
@@ -14,8 +13,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lowrank_envs.support.checks import Floats
-
-from .residual import cell_weight
 
 NOISES = ("gaussian", "bernoulli", "poisson", "skewed", "heavy")
 GAUSSIAN, BERNOULLI, POISSON, SKEWED, HEAVY = range(5)
@@ -40,7 +37,7 @@ class Likelihood(NamedTuple):
         quadratic: see ``constant``.
         least: the smallest value of V, so that no cell has an infinite weight.
         freedom: the degrees of freedom of Student noise; infinite unless there are outliers.
-        link: a position in ``LINKS``. η is the mean itself, log x, or log(x/(1 − x)).
+        link: a position in ``LINKS``. η is the mean itself, log x with x at most 1, or log(x/(1 − x)).
     """
 
     kind: int = GAUSSIAN
@@ -92,7 +89,7 @@ def mean_of(likelihood: Likelihood, predictor: Any) -> Any:
         return predictor * 1.0
     odds = np.exp(np.minimum(np.maximum(predictor, -_LARGEST_PREDICTOR), _LARGEST_PREDICTOR))
     if likelihood.link == LOG:
-        return likelihood.origin + likelihood.unit * odds
+        return likelihood.origin + likelihood.unit * np.minimum(odds, 1.0)
     return likelihood.origin + likelihood.unit * odds / (1 + odds)
 
 
@@ -112,32 +109,6 @@ def outlier_weight(likelihood: Likelihood, square: Any, count: Any) -> Any:
     ``square`` is the cell's sum of squared standardised errors, about N for an ordinary cell.
     """
     return (1 + count / likelihood.freedom) / (1 + square / likelihood.freedom)
-
-
-def working(
-    likelihood: Likelihood, predictor: Any, count: Any, mean: Any, scatter: Any, noise: float, residual: float
-) -> tuple[Any, Any]:
-    """A cell as one Gaussian observation of the low-rank part, near its present value.
-
-    Args:
-        likelihood: the kind of reward.
-        predictor: η at the cell.
-        count: N, the number of its rewards.
-        mean: their mean.
-        scatter: their sum of squares about it.
-        noise: σ².
-        residual: τ².
-
-    Returns:
-        The working value and its weight. For Gaussian rewards, the mean and 1/(σ²/N + τ²).
-    """
-    fitted = mean_of(likelihood, predictor)
-    slope = slope_at(likelihood, fitted)
-    spread = variance_function(likelihood, fitted)
-    error = mean - fitted
-    square = (scatter / noise + error**2 * cell_weight(count, noise, residual)) / spread
-    weight = outlier_weight(likelihood, square, count) * cell_weight(count, noise, residual)
-    return predictor + error / slope, slope**2 * weight / spread
 
 
 def predictor_of(likelihood: Likelihood, mean: Any) -> Any:

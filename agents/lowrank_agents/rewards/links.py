@@ -10,6 +10,8 @@ from .observations import Observations
 
 LONG_TAIL = 4.0
 """Rewards that reach this many deviations past their mean have no second bound in sight."""
+HEADROOM = 4.0
+"""A log link reaches this many times the largest reward. The product of two rough effects has no limit."""
 MARGIN = 0.05
 """A logit runs this share of the range past each extreme, so that a mean can reach a pile there."""
 EDGE_SHARE = 0.02
@@ -42,9 +44,13 @@ def curved(likelihood: Likelihood, seen: Observations) -> list[Likelihood]:
     centre = float(seen.means.mean())
     deviation = math.sqrt(seen.means.var() + seen.scatter / seen.total)
     bound = likelihood.low if centre - likelihood.low < likelihood.high - centre else likelihood.high
-    reach = seen.highest - centre if bound < centre else centre - seen.lowest
-    if reach > LONG_TAIL * deviation:
-        return [repositioned(likelihood, bound, centre - bound)._replace(link=LOG)]
+    extreme, furthest = (seen.highest, seen.highs) if bound < centre else (seen.lowest, seen.lows)
+    # With few events, a curved link can send every other cell to the bound, and the noise to zero.
+    levels = sum(np.count_nonzero(np.bincount(at)) for at in seen.levels)
+    if np.count_nonzero(furthest != bound) < min(levels, seen.size / 2):
+        return []
+    if abs(extreme - centre) > LONG_TAIL * deviation:
+        return [repositioned(likelihood, bound, HEADROOM * (extreme - bound))._replace(link=LOG)]
     span = seen.highest - seen.lowest
     return [
         repositioned(likelihood, seen.lowest - MARGIN * span, (1 + 2 * MARGIN) * span)._replace(link=LOGIT)

@@ -3,7 +3,7 @@
 import copy
 import math
 from functools import cache
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -28,15 +28,6 @@ from .statistics import (
 )
 
 _FIRST_CAPACITY = 16
-
-
-class Cells(NamedTuple):
-    """The cells of ``Observations`` as one record, for compiled code. ``levels`` is (factors, cells)."""
-
-    levels: Ints
-    counts: Floats
-    means: Floats
-    scatters: Floats
 
 
 class Observations:
@@ -127,10 +118,6 @@ class Observations:
     def highs(self) -> Floats:
         """Each cell's largest reward."""
         return self._statistics[HIGH, : self.size]
-
-    @property
-    def cells(self) -> Cells:
-        return Cells(self.levels, self.counts, self.means, self.scatters)
 
     @property
     def scatter(self) -> float:

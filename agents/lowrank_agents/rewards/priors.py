@@ -3,7 +3,7 @@
     η = offset + Σ_f effect_f[level] + Σ_k Π_f loading_f[level, k],    mean = g(η) + residual
 
 The levels of one factor draw their effect and loadings from one Gaussian. Its mean and covariance are
-learned, under a normal-inverse-Wishart prior.
+learned, under a normal-inverse-Wishart prior. Some levels may be noisier than others.
 """
 
 from typing import NamedTuple

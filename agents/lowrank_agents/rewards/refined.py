@@ -45,13 +45,14 @@ def refined(seen: Observations, settings: Settings) -> RewardEstimate:
         stack.enter_context(all_cores())
         if settings.quick or settings.noise_std is not None or settings.noise not in (None, "heavy"):
             return _fitted(seen, settings, options)
-        # A stray would bend the first fit toward itself, so the values alone name the suspects.
-        suspects = strays.find(seen)
-        estimate = _fitted(seen.without(*suspects), settings, options)
+        # A stray would bend the first fit toward itself, so that fit leaves out all doubtful values.
+        doubtful = strays.find(seen, light=True)
+        suspects = strays.find(seen) if len(doubtful.cells) else doubtful
+        estimate = _fitted(seen.without(*doubtful), settings, options)
         levels = seen.levels
         (expected,) = blockwise(lambda at: (estimate.predict(*levels[:, at]),), seen.size)
         found = strays.find(seen, expected, suspects)
-        if not np.array_equal(found.cells, suspects.cells):
+        if not np.array_equal(found.cells, doubtful.cells):
             estimate = _fitted(seen.without(*found), settings, options)
     return replace(estimate, outliers=seen.arms[found.cells], outlier_rewards=found.rewards)
 

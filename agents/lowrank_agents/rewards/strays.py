@@ -31,13 +31,16 @@ class Strays(NamedTuple):
     rewards: Floats
 
 
-def find(seen: Observations, expected: Floats | None = None, suspects: Strays | None = None) -> Strays:
+def find(
+    seen: Observations, expected: Floats | None = None, suspects: Strays | None = None, light: bool = False
+) -> Strays:
     """The rewards that stand apart. Several in one row or column are a pattern, and no strays.
 
     Args:
         seen: the observations. Each cell has at most one stray.
         expected: each cell's mean by a fit; left out, the median of all.
         suspects: the rewards that this fit left out. They stay out if it misses them by more than any other.
+        light: whether to take the tail to be light, whatever it shows. That names every doubtful reward.
 
     Returns:
         The strays.
@@ -63,7 +66,7 @@ def find(seen: Observations, expected: Floats | None = None, suspects: Strays | 
     count = min(most + TAIL + 1, max(usable // 2, ALWAYS_FEW + 3))
     largest = np.flatnonzero(distances >= np.partition(distances, -count)[-count])
     order = largest[np.argsort(-distances[largest], kind="stable")[:count]]
-    cells = order[: _standing_apart(distances[order], _step(rewards[order]), most)]
+    cells = order[: _standing_apart(distances[order], _step(rewards[order]), most, light)]
     if suspects is not None and len(suspects.cells):
         rest = np.delete(distances, np.append(cells, suspects.cells)).max()
         cells = np.union1d(cells, suspects.cells[distances[suspects.cells] > rest])
@@ -75,7 +78,7 @@ def find(seen: Observations, expected: Floats | None = None, suspects: Strays | 
     return Strays(cells, rewards[cells])
 
 
-def _standing_apart(distances: Floats, step: float, most: int) -> int:
+def _standing_apart(distances: Floats, step: float, most: int, light: bool) -> int:
     """How many of these falling distances lie above a gap that the tail below it makes unlikely.
 
     In a Pareto tail, j times the logarithm of the j-th distance over the next is exponential (Hill, 1975).
@@ -85,7 +88,7 @@ def _standing_apart(distances: Floats, step: float, most: int) -> int:
     sums = np.cumsum(spacings)
     ranks = ranks[: min(most, len(spacings) - 2)]
     below = np.minimum(TAIL, len(spacings) - ranks)
-    index = np.maximum((sums[ranks + below - 1] - sums[ranks - 1]) / below, LIGHTEST_TAIL)
+    index = np.maximum((sums[ranks + below - 1] - sums[ranks - 1]) / below * (not light), LIGHTEST_TAIL)
     gaps = np.log(distances[ranks - 1] / (distances[ranks] + step))
     unlikely = ranks * gaps > index * below * ((CHANCE / ranks**2) ** (-1 / below) - 1)
     return int(ranks[unlikely & (gaps > np.log(NARROWEST_GAP))].max(initial=0))

@@ -88,7 +88,7 @@ def blended(surfaces: Sequence[Surface], places: Places, variance: bool) -> tupl
     if len(parts) == 1:
         return parts[0]
     weights = [surface.weight for surface in surfaces]
-    mean = np.dot(weights, [own for own, _ in parts])
+    mean = clip(surfaces[0].likelihood, np.dot(weights, [own for own, _ in parts]))
     return mean, np.dot(weights, [spread + (own - mean) ** 2 for own, spread in parts]) if variance else 0.0
 
 

@@ -37,6 +37,8 @@ def learned(data: Data, fit: Fit) -> Fit:
     signed = errors.error * np.sqrt(cell_weight(cells.counts, *fit.variances) / kept)
     squares = signed**2 + cells.scatters / fit.variances.noise
     freedoms = 1 + cells.freedoms
+    # The fitted means keep that pull. So skewed noise shows as a V that rises, as in an exponential family,
+    # even where the means are flat: under a constant V, a log link would chase each large reward.
     likelihood = kinds.with_variance(usual, errors.fitted, squares, freedoms, usual=True)
     if likelihood.kind == POISSON and not data.knowledge.discrete:
         likelihood = likelihood._replace(kind=SKEWED)

@@ -123,7 +123,7 @@ def _wider(data: Data, fit: Fit, most: int, options: Options) -> Fit | None:
         sides = (
             widened(side, new, sweeps.FIRST_VARIANCE) for side, new in zip(fit.sides, loadings, strict=True)
         )
-        trial = sweeps.improve(data, fit._replace(sides=tuple(sides)), TOLERANCE, options.tick)
+        trial = sweeps.improve(data, fit._replace(sides=tuple(sides)), TOLERANCE, options.tick, near=fit)
         gain = sweeps.gain(data, fit, trial, errors, data.errors(trial))
         gain += SLACK * max(trial.divergence - fit.divergence, 0.0)
         gain -= (rank - fit.rank) * PRICE * rank * (len(fit.sides) - 1) + TOLERANCE * fit.divergence

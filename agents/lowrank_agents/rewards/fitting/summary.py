@@ -9,7 +9,7 @@ from lowrank_envs.support.checks import require_memory
 
 from ...spectral.svd import product_svd
 from ..estimate import RewardEstimate, Seen
-from ..likelihood import IDENTITY, Likelihood, in_units, residual_profile
+from ..likelihood import BERNOULLI, IDENTITY, Likelihood, in_units, residual_profile
 from ..observations import Observations
 from ..priors import Units
 from ..surface import Surface, total, variation
@@ -17,17 +17,17 @@ from . import sweeps
 from .data import Data, Errors, Fit
 from .levels import Levels, joined, mean_factors, variance_factors, with_bias
 from .search import SLACK
-from .variances import Variances
+from .variances import SMALLEST_VARIANCE, Variances
 
 SURE = 0.97
 """The probability past which the data are said to show a residual."""
 SIGNAL = 2.0
-"""The nats by which a fit must beat one flat mean. By chance, that happens about one time in twenty."""
+"""The nats by which a fit must beat one flat mean. By chance, that happens in a few logs of a hundred."""
 NEGLIGIBLE = 1e-3
 """A residual that moves entries by less than this share is not worth holding the cells for."""
 
 
-_STUDENT_VARIANCE = 3.0  # over the square of its scale, at the heaviest tails tried
+_STUDENT_VARIANCE = 3.0  # over the square of its scale, with 3 degrees of freedom
 _OBVIOUS = 10.0
 _ROUNDS = 10  # of reweighting, in which a Student scale settles
 
@@ -127,7 +127,13 @@ def _gain_over_flat(data: Data, fit: Fit, errors: Errors) -> float:
     flat_errors = data.errors(flat)
     for _ in range(1 if fit.light else _ROUNDS):
         flat = sweeps.with_variances(data.sample, flat)
-    return sweeps.gain(data, flat, fit, flat_errors, errors) + SLACK * fit.divergence
+    gain = sweeps.gain(data, flat, fit, flat_errors, errors) + SLACK * fit.divergence
+    if fit.likelihood.kind == BERNOULLI or not fit.light:
+        return gain
+    # The likelihood knows only a variance, so one large reward among a level's few passes for an effect.
+    squares = flat_errors.miss * data.cells.precisions(flat, flat_errors)
+    excess = max(np.mean(squares**2) / max(np.mean(squares) ** 2, SMALLEST_VARIANCE) - 3, 0.0)
+    return float(gain / (1 + excess * sum(map(len, data.design.seen)) / data.design.size))
 
 
 def _rank(fit: Fit, data: Data) -> int:

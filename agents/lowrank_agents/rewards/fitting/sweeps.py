@@ -44,12 +44,17 @@ def start(data: Data, likelihood: Likelihood) -> Fit:
     return with_variances(data.sample, Fit(tuple(sides), likelihood, Variances(1.0, 0.0)))
 
 
-def improve(data: Data, fit: Fit, tolerance: float, tick: Callable[[str], None]) -> Fit:
-    """Sweep until the predictor moves by less than ``tolerance`` of its own variance, in mean square."""
+def improve(
+    data: Data, fit: Fit, tolerance: float, tick: Callable[[str], None], near: Fit | None = None
+) -> Fit:
+    """Sweep until the predictor moves by less than ``tolerance`` of its own variance, in mean square.
+
+    If the fit is only a guess, the first working values are taken at the sound fit ``near``.
+    """
     judged = data.sample
-    errors = judged.errors(fit)
-    working = _working(data, fit)
-    for _ in range(max(FEWEST_SWEEPS, MOST_SWEEPS // (2 + fit.rank) // max(len(fit.sides) - 1, 1))):
+    errors = judged.errors(near or fit)
+    working = _working(data, near or fit)
+    for sweep in range(max(FEWEST_SWEEPS, MOST_SWEEPS // (2 + fit.rank) // max(len(fit.sides) - 1, 1))):
         sides = list(fit.sides)
         for factor, seen in enumerate(data.design.seen):
             sides[factor] = updated(sides[factor], data.design.evidence(factor, sides, *working), seen)
@@ -61,7 +66,7 @@ def improve(data: Data, fit: Fit, tolerance: float, tick: Callable[[str], None])
         moves = (errors.predictor - before.predictor) ** 2
         moves += (np.sqrt(errors.variance) - np.sqrt(before.variance)) ** 2
         fit = _with_scales(data, fit) if fit.scales else fit
-        if information @ moves <= tolerance * (information @ errors.variance):
+        if (sweep or near is None) and information @ moves <= tolerance * (information @ errors.variance):
             break
         new = _working(data, fit, working if fit.likelihood.link == IDENTITY else ())
         if fit.likelihood.link != IDENTITY:

@@ -1,7 +1,19 @@
 import numpy as np
 import pytest
+from scipy import sparse
 
 from lowrank_agents import condition_number, incoherence, max_entry_error, max_row_error, subspace_error
+from lowrank_agents.spectral.svd import blockwise_svd, truncated_svd
+
+
+def test_decompositions_repeat_exactly_and_agree():
+    rng = np.random.default_rng(0)
+    matrix = rng.standard_normal((300, 3)) @ rng.standard_normal((3, 200)) + 0.1 * rng.random((300, 200))
+    first = truncated_svd(sparse.csr_array(matrix), 3)
+    for part, again in zip(first, truncated_svd(sparse.csr_array(matrix), 3), strict=True):
+        np.testing.assert_array_equal(part, again)
+    u, values, v = blockwise_svd(lambda: np.split(matrix, 3), matrix.shape, 3)
+    np.testing.assert_allclose(u * values @ v.T, first[0] * first[1] @ first[2].T, atol=1e-5)
 
 
 def test_matrix_errors():
