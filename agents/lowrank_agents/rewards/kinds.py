@@ -92,6 +92,13 @@ def with_rare_events(likelihood: Likelihood, seen: Observations) -> Likelihood:
     return likelihood
 
 
+def fit_for_link(likelihood: Likelihood, centre: float) -> Likelihood:
+    """Under a log link, a constant V gives way to a square: with it, the fit would chase each large reward."""
+    if likelihood.link != LOG or not likelihood.even:
+        return likelihood
+    return _rising_from(likelihood, SKEWED, (likelihood.origin,) * 2, BASES[0], centre)
+
+
 def from_errors(likelihood: Likelihood, fitted: Floats, squares: Floats, freedoms: Floats) -> Likelihood:
     """The variance function and the tails that best explain a fit's errors. Bernoulli stays as it is.
 

@@ -72,6 +72,8 @@ def _fitted(seen: Observations, settings: Settings, options: Options) -> RewardE
     if not settings.quick and settings.noise not in ("gaussian", "heavy"):
         candidates += links.curved(likelihood, seen)
     units = units_of(seen, noise_std)
+    if learn_noise:
+        candidates = [kinds.fit_for_link(candidate, units.centre) for candidate in candidates]
     standard = [in_units(candidate, units.centre, math.sqrt(units.variance)) for candidate in candidates]
     noise = None if noise_std is None else noise_std**2 / units.variance
     knowledge = Knowledge(standard[0], noise, share_concentration(likelihood, units), kinds.is_discrete(seen))

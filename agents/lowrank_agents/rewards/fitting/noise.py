@@ -38,8 +38,9 @@ def learned(data: Data, fit: Fit) -> Fit:
     squares = signed**2 + cells.scatters / fit.variances.noise
     freedoms = 1 + cells.freedoms
     # The fitted means keep that pull. So skewed noise shows as a V that rises, as in an exponential family,
-    # even where the means are flat: under a constant V, a log link would chase each large reward.
+    # even where the means are flat.
     likelihood = kinds.with_variance(usual, errors.fitted, squares, freedoms, usual=True)
+    likelihood = kinds.fit_for_link(likelihood, float(errors.fitted.mean()))
     if likelihood.kind == POISSON and not data.knowledge.discrete:
         likelihood = likelihood._replace(kind=SKEWED)
     # What may be residual is signal yet to be found, so no cell is taken to be quieter than that share.
