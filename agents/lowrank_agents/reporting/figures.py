@@ -93,7 +93,7 @@ def look(place: int) -> dict[str, Any]:
 
 def legend_below(axes: Any, handles: Sequence[Any], labels: Sequence[str], columns: int = 1) -> None:
     """A legend under the axes and their label, where it hides no data."""
-    below = axes.xaxis.get_tightbbox().height / axes.figure.dpi
+    below = (axes.bbox.y0 - axes.xaxis.get_tightbbox().y0) / axes.figure.dpi
     anchor = axes.transAxes + ScaledTranslation(0, -below, axes.figure.dpi_scale_trans)
     placed = {"loc": "upper center", "bbox_to_anchor": (0.45, 0), "bbox_transform": anchor}
     tight = {"columnspacing": 1.0, "labelspacing": 0.3, "handlelength": 2.8, "handletextpad": 0.5}
