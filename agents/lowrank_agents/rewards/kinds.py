@@ -14,6 +14,7 @@ from .likelihood import (
     BERNOULLI,
     GAUSSIAN,
     HEAVY,
+    LOG,
     NOISES,
     POISSON,
     SKEWED,
@@ -93,7 +94,7 @@ def with_rare_events(likelihood: Likelihood, seen: Observations) -> Likelihood:
 
 
 def fit_for_link(likelihood: Likelihood, centre: float) -> Likelihood:
-    """Under a log link, a constant V gives way to a square: with it, the fit would chase each large reward."""
+    """Under a log link, a constant V gives way to a square, or the fit would chase each large reward."""
     if likelihood.link != LOG or not likelihood.even:
         return likelihood
     return _rising_from(likelihood, SKEWED, (likelihood.origin,) * 2, BASES[0], centre)

@@ -37,7 +37,7 @@ def overall_of(statistics: Floats, rewards: Floats) -> Floats:
     lowest = rewards.min(initial=np.inf)
     highest = rewards.max(initial=-np.inf)
     between = np.any((lowest < rewards) & (rewards < highest))
-    distinct = np.count_nonzero([len(rewards), lowest < highest, between])
+    distinct = min(len(rewards), 1) + int(lowest < highest) + int(between)
     fractions = np.any(rewards != np.floor(rewards))
     return np.array([statistics[SCATTER].sum(), lowest, highest, distinct, fractions])
 

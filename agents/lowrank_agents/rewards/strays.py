@@ -59,7 +59,7 @@ def find(
         return rewards, np.where(rewards == middle, 0.0, np.abs(rewards - centres[at]))
 
     rewards, distances = blockwise(farthest, seen.size)
-    usable = np.count_nonzero(distances)
+    usable = int(np.count_nonzero(distances))
     if usable < _FEWEST:
         return none
     most = int(np.clip(MOST_SHARE * usable, ALWAYS_FEW, BLOCK))

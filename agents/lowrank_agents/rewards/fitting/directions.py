@@ -78,7 +78,7 @@ def of_grid(design: Design, weights: Floats, gradients: Floats) -> Loadings:
                 rest = np.prod(others[:factor] + others[factor + 1 :], axis=0)
                 pulls = design.totals(factor, gradients * rest)
                 vector = pulls / _padded(design, factor, weights * rest**2)
-                fall = vector @ pulls
+                fall = float(vector @ pulls)
                 vectors[factor] = vector / (np.sqrt(np.mean(vector**2)) or 1.0)
         if fall > best_fall:
             best_fall = fall

@@ -47,7 +47,7 @@ def outer(vectors: Floats) -> Floats:
     return vectors[:, :, None] * vectors[:, None, :]
 
 
-def joined(sides: Sequence[Levels], levels: Sequence[Ints], width: int) -> Levels:
+def joined(sides: Sequence[Levels], levels: Sequence[Ints] | Ints, width: int) -> Levels:
     """Combinations of independent factors as the levels of one: effects add, and loadings multiply."""
     if not sides:
         return Levels(1 - np.eye(1, width), np.zeros((1, width, width)))

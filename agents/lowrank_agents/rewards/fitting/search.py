@@ -146,7 +146,7 @@ def _proposals(data: Data, fit: Fit, errors: Errors, most: int) -> Iterator[dire
         # A first pass that found fewer directions than it could has left few behind.
         most = min(most, directions.MOST_AT_ONCE // (4 if fit.rank % directions.MOST_AT_ONCE else 1))
         loadings, strengths = directions.of_matrix(data.design, weights, gradients, most, 1 / margin)
-        counts = {np.count_nonzero(strengths > margin), int(strengths[0] > 1 / margin)} - {0}
+        counts = {int(np.sum(strengths > margin)), int(strengths[0] > 1 / margin)} - {0}
         proposals += [[new[:, :count] for new in loadings] for count in sorted(counts, reverse=True)]
     if not fit.rank:
         proposals.append(directions.of_effects(fit.sides))
