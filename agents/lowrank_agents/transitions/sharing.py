@@ -28,7 +28,7 @@ from .row_blocks import LARGE
 from .shrinkage import Shrinkage
 
 _CLEAR = 2.0  # standard errors
-_PLAIN = 5.0  # standard errors by which exact blocks lead, for no other rank of factors to be tried
+_PLAIN = 5.0  # standard errors that leave no doubt
 _ALIKE = 0.4  # a correlation of two actions' factors, below which they are taken as unrelated
 _FAR_MORE = 5.0  # times: a row's own counts then correct its factors by under a sixth
 _PURE = 0.9  # the mean weight of a row's main component, from which on the rows may be those of blocks
@@ -92,7 +92,7 @@ def choose(split: Split, rank: int | None, episodes: Episodes) -> Choice:
     if value_score(factored) > -_CLEAR:  # no rank mends a model that is clearly worse than counts
         shared = factored.choice.shared
         factored = _of_factors(shared, refined.best_fits(searches[shared]))
-        if value_score(factored) > _CLEAR:
+        if value_score(factored) > _needed([model.shrinkage for model in factored.choice.models], split):
             passed.append(factored)
     if blocks:
         passed.append(blocks)
@@ -124,7 +124,7 @@ def _of_blocks(
         return None
     prior = factors.entries(*blocks.smoothed_factors(), split.tests.rows, split.tests.cols)
     shrunk, losses = shrinkage.choose(split, prior)
-    if values.z_score(parts_of_blocks(split.train, blocks, shrunk)) <= _CLEAR:
+    if values.z_score(parts_of_blocks(split.train, blocks, shrunk)) <= _needed([shrunk], split):
         return None
     return _Candidate(Choice("both", labels=blocks.labels, shrinkage=shrunk), losses)
 
@@ -151,9 +151,20 @@ def _searches(split: Split, rank: int | None) -> dict[str, list[Search]]:
 
 
 def _found(models: Sequence[Model], split: Split) -> bool:
-    """Whether the factors show structure, and are worth far more than a row's own samples."""
-    own = split.counts.data.sum() / np.count_nonzero(np.diff(split.counts.indptr))
-    return all(model.latent.rank > 1 and model.shrinkage.strength > _FAR_MORE * own for model in models)
+    """Whether the factors show structure, and the rows follow them."""
+    return all(model.latent.rank > 1 and _is_strong(model.shrinkage, split) for model in models)
+
+
+def _needed(shrinkages: list[Shrinkage], split: Split) -> float:
+    """The standard errors by which to beat counts. A weak prior has little to give, and may pass by luck."""
+    return _CLEAR if np.mean([_is_strong(shrunk, split) for shrunk in shrinkages]) >= 0.5 else _PLAIN
+
+
+def _is_strong(shrunk: Shrinkage, split: Split) -> bool:
+    """Whether the prior is worth far more than a row's own samples."""
+    return shrunk.strength > _FAR_MORE * split.counts.data.sum() / np.count_nonzero(
+        np.diff(split.counts.indptr)
+    )
 
 
 def _likeness(tables: list[Floats]) -> float:
