@@ -12,7 +12,7 @@ from harness import main, over, report
 from lowrank_agents import PSRL, UCBVI, LowRankRL, QLearning, RMax, evaluate, solve
 from lowrank_envs.mdp.families import CLASSIC_FAMILIES
 
-SEEDS = range(3000, 3007)
+FIRST_SEED = 3000
 TUNING_SEEDS = range(2)
 GOAL = 0.1
 STEP = 1.25  # from one checkpoint to the next
@@ -20,11 +20,12 @@ TUNED = Path(__file__).with_name("mdp_rival_settings.json")
 
 
 class Problem(NamedTuple):
-    """An environment's settings, the first checkpoint, and the most samples that an agent gets."""
+    """An environment's settings, the first checkpoint, the most samples that an agent gets, and the seeds."""
 
     settings: dict[str, Any]
     first: int
     most: int
+    n_seeds: int = 5
 
     @property
     def gamma(self) -> float:
@@ -41,8 +42,8 @@ PROBLEMS = {
     "shared, 40 actions": Problem({"family": "shared", "n_actions": 40}, 1300, 30_000),
     "river 12, lifted": Problem({"family": "river", "rank": 12, "n_states": 1200}, 400, 60_000),
     "deep sea 10, lifted": Problem({"family": "deep-sea", "side": 10, "n_states": 2000}, 1700, 40_000),
-    "river 6": Problem({"family": "river"}, 15, 5000),
-    "river 12": Problem({"family": "river", "rank": 12}, 60, 20_000),
+    "river 6": Problem({"family": "river"}, 15, 5000, 21),
+    "river 12": Problem({"family": "river", "rank": 12}, 60, 5000, 21),
     "deep sea 20": Problem({"family": "deep-sea", "side": 20}, 500, 20_000),
     "rooms": Problem({"family": "rooms"}, 2000, 30_000),
 }
@@ -124,13 +125,13 @@ def tune() -> None:
 
 
 def table() -> None:
-    """The median and the mean over seven instances. A run that never gets there counts as infinite."""
+    """The median and the mean over instances. A run that never gets there counts as infinite."""
     tuned = json.loads(TUNED.read_text())
     for name, problem in PROBLEMS.items():
         agents = {"LowRankRL": (LowRankRL, {}), "on counts": (LowRankRL, {"method": "counts"})}
         agents |= {rival: (kind, tuned[name][rival]) for rival, (kind, _) in RIVALS.items()}
         for label, agent in agents.items():
-            found = over(samples, SEEDS, problem, *agent)
+            found = over(samples, range(FIRST_SEED, FIRST_SEED + problem.n_seeds), problem, *agent)
             report(f"{name}: {label}, mean {np.mean(found):,.0f}, median", np.median(found))
 
 
@@ -153,7 +154,7 @@ def sb3() -> None:
     for name, problem in PROBLEMS.items():
         budget = max(10 * problem.first, 5000)
         for algorithm in SB3:
-            gaps = over(least_neural_gap, SEEDS[:2], problem, algorithm, budget)
+            gaps = over(least_neural_gap, (FIRST_SEED, FIRST_SEED + 1), problem, algorithm, budget)
             report(f"{name}: {algorithm} within {budget:,} steps, best {min(gaps):.2f}, mean", np.mean(gaps))
 
 
