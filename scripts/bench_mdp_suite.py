@@ -39,7 +39,7 @@ PROBLEMS = {
     "sticky": Problem({"family": "sticky"}, 2500, 100_000),
     "lock": Problem({"family": "lock", "n_states": 480, "rank": 12}, 1300, 40_000),
     "shared": Problem({"family": "shared"}, 700, 10_000),
-    "shared, 40 actions": Problem({"family": "shared", "n_actions": 40}, 1300, 30_000),
+    "shared, 40 actions": Problem({"family": "shared", "n_actions": 40}, 832, 30_000),
     "river 12, lifted": Problem({"family": "river", "rank": 12, "n_states": 1200}, 400, 60_000),
     "deep sea 10, lifted": Problem({"family": "deep-sea", "side": 10, "n_states": 2000}, 1700, 40_000),
     "river 6": Problem({"family": "river"}, 15, 5000, 21),

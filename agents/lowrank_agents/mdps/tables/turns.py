@@ -14,7 +14,10 @@ _HORIZON = 1 / (1 - EXPLORING_GAMMA)
 # A pair is novel if it is this likely to surprise: at most, and later in proportion to pairs/samples.
 _NOVEL = 0.005
 _NOVEL_LATER = 0.05
-_PATIENCE = 1.5  # the explorer gives up on novel pairs once the samples have grown so much since it met one
+# Rare states seem within reach for ever, by the move that once led there. So the explorer keeps its claim
+# only while the pairs tried grow by this share before the samples grow by this factor.
+_PROGRESS = 0.05
+_PATIENCE = 1.5
 _FRUITFUL = 0.1  # the share of first tries that makes a batch fruitful
 _FEW_TURNS = 0.2  # the share of the turns that is left to one plan while the other is fruitful
 _LATE_TURNS = 2.0  # times √(pairs/samples) is the explorer's share otherwise, so it takes O(√T) of T steps
@@ -23,7 +26,7 @@ _LATE_TURNS = 2.0  # times √(pairs/samples) is the explorer's share otherwise,
 class Turns:
     """A plan that keeps meeting untried pairs has most of the turns; the one that earns, if both do.
 
-    Beyond its share, the explorer has the turn while novel pairs are within its reach.
+    Beyond its share, the explorer has the turn while novel pairs are within its reach and it makes progress.
 
     Attributes:
         plan: ``"explore"`` or ``"earn"``: whose turn it is.
@@ -35,7 +38,8 @@ class Turns:
         "bar": "bar",
         "owed": "_owed",
         "fruitful": "_fruitful",
-        "novel_at": "_novel_at",
+        "progress_at": "_progress_at",
+        "pairs_at_progress": "_pairs_at_progress",
         "best_reward": "_best_reward",
     }
 
@@ -44,7 +48,8 @@ class Turns:
         self.bar: float | None = None
         self._owed = 0.0  # turns, to the explorer
         self._fruitful = {"explore": True, "earn": False}  # in each plan's last turn
-        self._novel_at = 0
+        self._progress_at = 0
+        self._pairs_at_progress = 0
         self._best_reward: float | None = None
 
     def advance(self, belief: Belief, recent: Floats, n_samples: int) -> None:
@@ -57,13 +62,14 @@ class Turns:
             self._best_reward = best_reward
             self._fruitful["earn"] = True  # it has somewhere new to go
 
-        pairs_a_sample = np.count_nonzero(visits) / n_samples
+        n_pairs = int(np.count_nonzero(visits))
+        if n_pairs > (1 + _PROGRESS) * self._pairs_at_progress:
+            self._pairs_at_progress = n_pairs
+            self._progress_at = n_samples
+        pairs_a_sample = n_pairs / n_samples
         threshold = min(_NOVEL, _NOVEL_LATER * pairs_a_sample)
         is_novel = (belief.novelty > threshold) & belief.dynamics.allowed & ~belief.unseen[:, None]
-        if first_tries or recent[is_novel].any():
-            self._novel_at = n_samples
-        is_patient = n_samples <= _PATIENCE * self._novel_at + _HORIZON
-        may_claim = is_novel.any() and is_patient
+        may_claim = is_novel.any() and n_samples <= _PATIENCE * self._progress_at + _HORIZON
         # The bar is the chance that meeting a barely novel pair at every step would give.
         self.bar = threshold / (threshold + 1 / _HORIZON) if may_claim else None
 
