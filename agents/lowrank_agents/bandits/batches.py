@@ -21,11 +21,13 @@ class Outlook(NamedTuple):
 
     Attributes:
         steps_left: how long it can profit from what it learns.
+        steps_assured: as many of those as it can count on.
         admitted: the entries that it has chosen to try so far.
         fresh: whether only untried entries will do.
     """
 
     steps_left: float
+    steps_assured: float
     admitted: float
     fresh: bool = False
 
@@ -38,7 +40,7 @@ class Shortlist(NamedTuple):
         counts: the pulls of each so far.
         optimism: 1 for an entry that gets its bonus, and 0 for one that does not.
         beliefs: about each.
-        steps_left: those that an entry can count on.
+        steps_left: the share of them that falls to one entry.
         best_mean: the largest mean of any tried entry.
     """
 
@@ -67,12 +69,12 @@ def shortlist(
     """
     seen = sampler.seen
     moments = Moments(sampler)
-    tried = tried_beliefs(sampler, *moments.at(seen.levels), slice(None))
+    tried = tried_beliefs(sampler, sampler.data, slice(None), *moments.at(seen.levels))
     crowd = crowding(tried.means)
     steps_left = outlook.steps_left / (1 + crowd)  # near ties share the steps left, as the arms do in MOSS
     tried_indices = tried.means + bonus(tried.variances, tried.noises, steps_left)
 
-    searching = outlook.fresh or outlook.admitted < entries_to_try(crowd, seen.total, outlook.steps_left)
+    searching = outlook.fresh or outlook.admitted < entries_to_try(crowd, seen.total, outlook.steps_assured)
 
     def score(entries: Ints, factor: int) -> Floats:
         means, variances, noises = untried_beliefs(sampler, *moments.along(entries, factor))

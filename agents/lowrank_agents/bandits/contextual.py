@@ -13,7 +13,7 @@ from .optimism import LOW_RANK_DOUBT, REPAYMENT, bonus, tried_beliefs, untried_b
 COLUMN_DOUBT = 1.5
 """Doubt about a column counts this much more: many rows pin it down, so the sampler hardly moves it."""
 WHOLE_TABLE = 1 << 14
-"""A matrix of up to this many entries is scored once for all rows, which beats scoring rows one by one."""
+"""A matrix of up to this many entries is scored whole when visitors come one by one, which is faster."""
 
 
 class _Indices(NamedTuple):
@@ -33,30 +33,35 @@ class ColumnChooser:
 
     Args:
         sampler: one that has been advanced, on a matrix.
+        moments: of its latest sweep.
         rng: the source of randomness.
         steps_left: how long the agent can profit from what it learns.
         visitors: how many will be served before the next feedback.
     """
 
-    def __init__(self, sampler: Sampler, rng: np.random.Generator, steps_left: float, visitors: int) -> None:
+    def __init__(
+        self, sampler: Sampler, moments: Moments, rng: np.random.Generator, steps_left: float, visitors: int
+    ) -> None:
         self._sampler = sampler
+        self._moments = moments
         self._rng = rng
         self._steps_left = steps_left
         self._visitors = visitors
-        self._moments = Moments(sampler)
-        m, n = sampler.seen.shape
-        self._table = self._indices(np.arange(m)) if m * n <= WHOLE_TABLE else None
+        self._data = sampler.weigh()
+        self._used = False
+        self._table: _Indices | None = None
 
     def __call__(self, rows: Ints, available: Bools | None) -> Ints:
-        if self._table is None:
-            distinct, places = np.unique(rows, return_inverse=True)
-            plain, hopeful, quotas = self._indices(distinct)
-        else:
-            places = rows
-            plain, hopeful, quotas = self._table
+        m, n = self._sampler.seen.shape
+        if self._table is None and (len(rows) > m or (self._used and m * n <= WHOLE_TABLE)):
+            self._table = self._indices(np.arange(m))
+        self._used = True
+        plain, hopeful, quotas = (
+            self._indices(rows) if self._table is None else (part[rows] for part in self._table)
+        )
         tickets = self._rng.random((len(rows), plain.shape[1]))
         tickets *= max(self._visitors, len(rows))
-        indices = np.where(tickets < quotas[places], hopeful[places], plain[places])
+        indices = np.where(tickets < quotas, hopeful, plain)
         if available is not None:
             indices[~available] = -np.inf
         return indices.argmax(axis=1)
@@ -66,13 +71,12 @@ class ColumnChooser:
         m, n = sampler.seen.shape
         smooth, doubts = self._moments.along(np.array([rows, rows]), 1)
         means, variances, noises = untried_beliefs(sampler, smooth, doubts)
-        means = means.copy()
         noises = noises + np.zeros(means.shape)
         shares = LOW_RANK_DOUBT * np.minimum(self._moments.from_columns(rows), doubts) / variances
 
         cells = sampler.seen.find(rows[:, None] * n + np.arange(n))
-        tried = (cells >= 0) & (cells < len(sampler.data.counts))
-        beliefs = tried_beliefs(sampler, smooth[tried], doubts[tried], cells[tried])
+        tried = (cells >= 0) & (cells < len(self._data.counts))
+        beliefs = tried_beliefs(sampler, self._data, cells[tried], smooth[tried], doubts[tried])
         means[tried], variances[tried], noises[tried] = beliefs
 
         of_columns = COLUMN_DOUBT * shares * variances

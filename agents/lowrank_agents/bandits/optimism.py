@@ -9,6 +9,7 @@ from lowrank_envs.support.checks import Floats, Ints
 
 from ..rewards.likelihood import clip
 from ..rewards.posterior import Sampler
+from ..rewards.posterior.sweeps import Data
 from ..rewards.residual import cell_variance, own_share
 
 REPAYMENT = 20.0
@@ -39,14 +40,16 @@ def untried_beliefs(sampler: Sampler, means: Floats, variances: Floats) -> Belie
     return Beliefs(means, LOW_RANK_DOUBT * variances + sampler.residual * spreads, sampler.noise * spreads)
 
 
-def tried_beliefs(sampler: Sampler, means: Floats, variances: Floats, cells: Ints | slice) -> Beliefs:
-    """Of cells, from the moments of their low-rank part and their own rewards.
+def tried_beliefs(
+    sampler: Sampler, data: Data, cells: Ints | slice, means: Floats, variances: Floats
+) -> Beliefs:
+    """Of some cells of ``data``, from the moments of their low-rank part and their own rewards.
 
     One sweep's moments can be looser than a cell's own rewards allow. They are then drawn in toward those.
     """
-    counts = sampler.data.counts[cells]
-    spreads = sampler.data.spreads[cells]
-    own_means = sampler.data.means[cells]
+    counts = data.counts[cells]
+    spreads = data.spreads[cells]
+    own_means = data.means[cells]
     variances = LOW_RANK_DOUBT * variances
     own_variances = cell_variance(counts, sampler.noise, sampler.residual) * spreads
     kept = 1 - own_share(counts, sampler.noise, sampler.residual)

@@ -12,21 +12,25 @@ from lowrank_envs.support import checks, factors
 from lowrank_envs.support.checks import Bools, Floats, Ints
 
 from ..rewards.kinds import checked_settings
-from ..rewards.posterior import Posterior, Sampler
+from ..rewards.posterior import Moments, Posterior, Sampler
 from .base import CHUNK, BanditAgent, RowPolicy, in_blocks
 from .batches import Outlook, allocate, shortlist
 from .contextual import ColumnChooser
 
 WARM_UP = 10
 """Uniform pulls, which give the priors a centre and a scale."""
-BATCH_SHARE = 0.05
+BATCH_SHARE = 0.035
 """The agent's own batch is this share of the steps so far, so the model is sampled log(T) times."""
 LEVELS_PER_PULL = 50
 """It also has one pull for each so many levels: a large grid can use many first pulls at once."""
-LOOKAHEAD = 10.0
-"""With no horizon, the agent plans for this many times the steps so far, and as many for each level."""
-SWEEPS = 2
+SHORTEST_RUN = 2000
+"""With no horizon, the agent counts on as many steps again as it has had, and this many more."""
+LOOKAHEAD = 5.0
+"""It then hopes for this multiple of those: a doubt that is dropped too soon costs for the whole run."""
+SWEEPS = 3
 """Of the sampler, for each batch."""
+FEW_VISITS = 100
+"""With fewer visits than this left for each row, a search for interactions would not be repaid."""
 DISTINCT_IN_A_BATCH = 128
 """A batch of a given size is spread over up to this many entries, where too little is known for fewer."""
 _MOST_PASSES = 16  # of the search, for a batch with more entries than the grid has levels
@@ -58,11 +62,11 @@ class LowRankThompson(BanditAgent):
     saved: ClassVar = {
         "sampler": "_sampler",
         "planned": "_planned",
-        "plan expires": "_plan_expires",
+        "sample expires": "_sample_expires",
         "pending": "_pending",
         "admitted": "_admitted",
     }
-    transient: ClassVar = ("_posterior", "_recommended")
+    transient: ClassVar = ("_moments", "_posterior", "_recommended")
 
     def __init__(
         self,
@@ -82,7 +86,7 @@ class LowRankThompson(BanditAgent):
         self.noise, self.bounds = checked_settings(noise, bounds)
         self._sampler = Sampler(self.shape, self.rank, self.noise_std, self.noise, self.bounds)
         self._planned = _NO_ARMS  # the rest of a batch that ``ask(count)`` is handing out
-        self._plan_expires = 0
+        self._sample_expires = 0  # the number of rewards at which the sampler has to move on
         self._pending = 0  # pulls asked for and not yet told
         self._admitted = 0.0  # the cells that came of the agent's own choices, and not of a user's log
 
@@ -124,12 +128,12 @@ class LowRankThompson(BanditAgent):
     def _warming_up(self) -> bool:
         return self._sampler.seen.total < WARM_UP or self._sampler.seen.flat
 
-    @property
-    def _steps_left(self) -> float:
+    def _outlook(self, fresh: bool = False) -> Outlook:
         steps = self._sampler.seen.total
         if self.horizon is not None and steps < self.horizon:
-            return self.horizon - steps
-        return LOOKAHEAD * (steps + sum(self.shape))
+            return Outlook(self.horizon - steps, self.horizon - steps, self._admitted, fresh)
+        assured = steps + SHORTEST_RUN
+        return Outlook(LOOKAHEAD * assured, assured, self._admitted, fresh)
 
     def _batch_size(self) -> int:
         steps = self._sampler.seen.total
@@ -149,9 +153,8 @@ class LowRankThompson(BanditAgent):
         if self._warming_up:
             arms = self._uniform(count, max(WARM_UP - steps, self._batch_size()))
         else:
-            if count is None or count > len(self._planned) or steps >= self._plan_expires:
+            if count is None or count > len(self._planned) or steps >= self._sample_expires:
                 self._planned = self._plan(count or 1, max(count or 1, self._batch_size()))
-                self._plan_expires = steps + len(self._planned)
             arms = self._planned[:count]
             self._planned = self._planned[len(arms) :]
         self._pending += len(arms)
@@ -159,7 +162,7 @@ class LowRankThompson(BanditAgent):
 
     def _plan(self, least: int, most: int, fresh: bool = False) -> Ints:
         """From ``least`` to ``most`` pulls. To reach ``least``, an entry may double its pulls, plus one."""
-        outlook = Outlook(self._steps_left, self._admitted, fresh)
+        outlook = self._outlook(fresh)
         repeats = 1 if fresh else math.ceil(least / min(DISTINCT_IN_A_BATCH, self.n_arms))
         size = max(self._batch_size(), sum(self.shape) // 4, 4)
         size = (
@@ -169,7 +172,7 @@ class LowRankThompson(BanditAgent):
         )
         arms = _NO_ARMS
         while len(arms) < least:
-            self._sampler.advance(self.rng, SWEEPS)
+            self._advance()
             listed = shortlist(self._sampler, self.rng, outlook, size, np.unique(arms))
             allowances = np.clip(1 + listed.counts, repeats, least)
             more = allocate(listed, allowances, least - len(arms), most - len(arms))
@@ -179,10 +182,20 @@ class LowRankThompson(BanditAgent):
     def _row_policy(self) -> RowPolicy:
         if self._warming_up:
             return in_blocks(self._random_columns, self.shape[1])
-        self._sampler.advance(self.rng, SWEEPS)
-        return in_blocks(
-            ColumnChooser(self._sampler, self.rng, self._steps_left, self._visits()), self.shape[1]
-        )
+        m, n = self.shape
+        steps_left = self._outlook().steps_left
+        if self._sampler.seen.total >= self._sample_expires:
+            self._advance(sceptical=steps_left < FEW_VISITS * m)
+        return in_blocks(ColumnChooser(self._sampler, self._moments, self.rng, steps_left, self._visits()), n)
+
+    def _advance(self, sceptical: bool = False) -> None:
+        self._sampler.advance(self.rng, SWEEPS, sceptical)
+        self._sample_expires = self._sampler.seen.total + self._batch_size()
+        vars(self).pop("_moments", None)
+
+    @cached_property
+    def _moments(self) -> Moments:
+        return Moments(self._sampler)
 
     def _random_columns(self, rows: Ints, available: Bools | None) -> Ints:
         if available is None:
@@ -195,6 +208,7 @@ class LowRankThompson(BanditAgent):
     def _grow(self, shape: tuple[int, ...]) -> None:
         self._sampler.grow(shape)
         self._planned = _NO_ARMS
+        self._sample_expires = 0
         self._forget_recommendation()
 
     def _forget_recommendation(self) -> None:

@@ -14,11 +14,13 @@ from lowrank_envs.support.checks import Floats, Ints
 
 from .index import IndexAgent
 
-DRAWN_WHOLE = 1000
+DRAWN_WHOLE = 500
 """Up to this many arms, a draw for each is the faster way."""
 CONTENDERS = 12
 """About this many arms pass the threshold in a draw, so it is rare that none does."""
-_DRAWS_AT_ONCE = 128  # of a batch, which bounds the memory
+DRAWS_AT_ONCE = 64
+"""The points of this many draws are made in one go."""
+_LIKELY = 0.5  # an arm with more points than this above the threshold, on average, is better drawn directly
 
 
 class ThompsonSampling(IndexAgent):
@@ -29,23 +31,21 @@ class ThompsonSampling(IndexAgent):
         **settings: ``shape``, ``noise_std``, ``subset`` and ``seed``, as for ``IndexAgent``.
     """
 
-    saved: ClassVar = {"threshold": "_threshold", "direct": "_direct", "rates": "_rates"}
-    transient: ClassVar = ("_is_direct",)
+    saved: ClassVar = {
+        "threshold": "_threshold",
+        "direct": "_direct",
+        "rates": "_rates",
+        "owners": "_owners",
+        "points": "_points",
+    }
 
     def __init__(self, env: Any = None, **settings: Any) -> None:
         super().__init__(env, **settings)
-        self._forget_threshold()
-
-    def _forget_threshold(self) -> None:
         self._threshold: float | None = None
         self._direct = np.empty(0, np.int64)  # cells that get a draw of their own: likely, or changed since
-        self._rates = np.empty(0)  # the mean number of points above the threshold, summed cell after cell
-        self._is_direct = np.empty(0, bool)
-
-    def _restored(self) -> None:
-        super()._restored()
-        self._is_direct = np.zeros(len(self._rates), bool)
-        self._is_direct[self._direct] = True
+        self._rates = np.empty(0)  # the others' mean number of points above the threshold, summed in order
+        self._owners = np.empty((0, 0), np.int64)  # the cell of each point, for each draw to come
+        self._points = np.empty((0, 0))
 
     def _bonus(self, counts: Any, rows: int) -> Any:
         return 0.0
@@ -55,77 +55,88 @@ class ThompsonSampling(IndexAgent):
 
     def _renew(self) -> None:
         super()._renew()
-        self._forget_threshold()
+        self._threshold = None
 
-    def _observe(self, arms: Ints, rewards: Floats) -> None:
-        super()._observe(arms, rewards)
-        if self._seen.size > len(self._rates):
-            self._forget_threshold()
-            return
-        cells = self._seen.find(arms)
-        changed = cells[~self._is_direct[cells]]
-        if len(changed):
-            self._is_direct[changed] = True
-            self._direct = np.append(self._direct, np.unique(changed) if len(changed) > 1 else changed)
+    def _changed(self, cells: Ints) -> None:
+        if self._seen.size > len(self._rates) or len(cells) > DRAWN_WHOLE:
+            self._threshold = None
+        elif self._threshold is not None and self._threshold > -np.inf:
+            if len(cells) > 1:
+                self._direct = np.union1d(self._direct, cells)
+                self._points[np.isin(self._owners, cells)] = -np.inf
+            elif cells.item() not in self._direct:
+                self._direct = np.concatenate([self._direct, cells])
+                self._points[self._owners == cells.item()] = -np.inf
+
+    def _next_run(self) -> Ints:
+        return self._pick(1)
 
     def _pick(self, count: int) -> Ints:
         if not self._sigma:
             return super()._pick(count)
-        sizes = [min(_DRAWS_AT_ONCE, count - start) for start in range(0, count, _DRAWS_AT_ONCE)]
-        return self._seen.arms[np.concatenate([self._winners(size) for size in sizes])]
+        winners = []
+        while count:
+            winners.append(self._winners(count))
+            count -= len(winners[-1])
+        return self._seen.arms[np.concatenate(winners)]
+
+    def _winners(self, most: int) -> Ints:
+        """The cell with the largest value in each of some independent draws: from 1 to ``most``."""
+        if self._threshold is None:
+            self._threshold = self._set_threshold()
+        if not len(self._points):
+            self._draw_points()
+        count = min(most, len(self._points))
+        direct = self._values(self._direct, self.rng.standard_normal((count, len(self._direct))))
+        values = np.concatenate([direct, self._points[:count]], axis=1)
+        places = values.argmax(axis=1)
+        winners = np.empty(count, np.int64)
+        threshold = self._threshold
+        for draw, place in enumerate(places.tolist()):
+            beyond = place - len(self._direct)
+            winners[draw] = self._direct[place] if beyond < 0 else self._owners[draw, beyond]
+            if values.item(draw, place) < threshold:
+                cell, value = self._highest_below(threshold)
+                winners[draw] = cell if value > values.item(draw, place) else winners[draw]
+                self._threshold = None
+        self._owners = self._owners[count:]
+        self._points = self._points[count:]
+        return winners
 
     def _values(self, cells: Ints, deviates: Floats) -> Floats:
-        return self._indices[cells] + self._sigma * deviates / np.sqrt(self._seen.counts[cells])
+        return self._indices[cells] + self._sigma / np.sqrt(self._seen.counts[cells]) * deviates
 
-    def _rates_above(self, threshold: float, cells: Ints) -> Floats:
-        return -log_ndtr((threshold - self._indices[cells]) * np.sqrt(self._seen.counts[cells]) / self._sigma)
+    def _rates_above(self, threshold: float) -> Floats:
+        gaps = threshold - self._indices[: self._seen.size]
+        return -log_ndtr(gaps * np.sqrt(self._seen.counts) / self._sigma)
 
     def _set_threshold(self) -> float:
         cells = np.arange(self._seen.size)
-        self._is_direct = self._indices[cells] > -np.inf
+        direct = self._indices[cells] > -np.inf
         rates = np.zeros(len(cells))
         threshold = -np.inf
-        if np.count_nonzero(self._is_direct) > DRAWN_WHOLE:
+        if np.count_nonzero(direct) > DRAWN_WHOLE:
             values = self._values(cells, self.rng.standard_normal(len(cells)))
             threshold = float(np.partition(values, -CONTENDERS)[-CONTENDERS])
-            rates = self._rates_above(threshold, cells)
-            self._is_direct = rates > 0.5
-            self._is_direct[values.argmax()] = True
-        self._direct = np.flatnonzero(self._is_direct)
-        self._rates = np.where(self._is_direct, 0.0, rates).cumsum()
+            rates = self._rates_above(threshold)
+            direct = rates > _LIKELY
+            direct[values.argmax()] = True
+        self._direct = np.flatnonzero(direct)
+        self._rates = np.where(direct, 0.0, rates).cumsum()
+        self._points = np.empty((0, 0))
         return threshold
 
-    def _winners(self, count: int) -> Ints:
-        """The cell with the largest value in each of ``count`` independent draws."""
-        if self._threshold is None:
-            self._threshold = self._set_threshold()
-        threshold = self._threshold
-        values = self._values(self._direct, self.rng.standard_normal((count, len(self._direct))))
-        winners = self._direct[values.argmax(axis=1)]
-        if threshold == -np.inf:
-            return winners
-        highest = values.max(axis=1)
-
+    def _draw_points(self) -> None:
         total = self._rates.item(-1)
-        draws = np.arange(count).repeat(self.rng.poisson(total, count))
-        places = total * self.rng.random(len(draws))
-        cells = self._rates.searchsorted(places, "right")
-        points = self._values(cells, ndtri_exp(places - self._rates[cells]))
-        points[self._is_direct[cells]] = -np.inf
-        np.maximum.at(highest, draws, points)
-        won = points == highest[draws]
-        winners[draws[won]] = cells[won]
-
-        for draw in np.flatnonzero(highest < threshold):
-            cell, value = self._highest_below(threshold)
-            if value > highest[draw]:
-                winners[draw] = cell
-            self._threshold = None
-        return winners
+        numbers = self.rng.poisson(total, (DRAWS_AT_ONCE, 1))
+        places = total * self.rng.random((DRAWS_AT_ONCE, numbers.max()))
+        self._owners = self._rates.searchsorted(places, "right")
+        self._points = self._values(self._owners, ndtri_exp(places - self._rates[self._owners]))
+        self._points[(np.arange(numbers.max()) >= numbers) | np.isin(self._owners, self._direct)] = -np.inf
 
     def _highest_below(self, threshold: float) -> tuple[int, float]:
         """Of the cells with no draw of their own, the one with the largest value, given that none passed."""
-        cells = np.arange(self._seen.size)
-        rates = self._rates_above(threshold, cells) + self.rng.standard_exponential(len(cells))
-        values = np.where(self._is_direct, -np.inf, self._values(cells, ndtri_exp(-rates)))
+        rates = self._rates_above(threshold) + self.rng.standard_exponential(self._seen.size)
+        values = self._values(np.arange(self._seen.size), ndtri_exp(-rates))
+        values[self._direct] = -np.inf
         return int(values.argmax()), float(values.max())

@@ -17,6 +17,8 @@ from .pool import Pool, lower_bounds, pooled_noise_std
 
 RENEWAL_GROWTH = 1.01
 """What all indices share, the time and an estimated σ, is renewed whenever time has grown by this factor."""
+LONG_RECORD = 1000
+"""For speed, an arm is pulled once more for each so many pulls that it has had: its index barely moves."""
 ROWS_PER_VISITOR = 20
 """One visitor for each so many rows is served between feedbacks, so that they seldom share a row."""
 RANDOM_BATCH = 1024
@@ -81,6 +83,10 @@ class IndexAgent(BanditAgent):
             self._update(cells)
         elif self._indices.item(cell := cells.item()) > -math.inf:  # plain Python beats arrays of one
             self._indices[cell] = seen.means.item(cell) + self._sigma * self._bonus(seen.counts.item(cell), 1)
+        self._changed(cells)
+
+    def _changed(self, cells: Ints) -> None:
+        """Told which cells have new rewards."""
 
     def _renew(self) -> None:
         self._sigma = pooled_noise_std(self._seen) if self.noise_std is None else self.noise_std
@@ -97,12 +103,18 @@ class IndexAgent(BanditAgent):
     def _choose(self, count: int | None) -> Ints:
         untried = self._pool.untried(self.rng, self._seen, self.n_arms, count or CHUNK)
         if not len(untried):
-            return self._pick(count or 1)
+            return self._next_run() if count is None else self._pick(count)
         if count in (None, len(untried)):
             return untried
         if (self._indices[: self._seen.size] == -np.inf).all():
             return np.resize(untried, count)
         return np.concatenate([untried, self._pick(count - len(untried))])
+
+    def _next_run(self) -> Ints:
+        """The arm with the largest index: once, or several times if its record is long."""
+        seen = self._seen
+        cell = self._indices[: seen.size].argmax()
+        return seen.arms[cell : cell + 1].repeat(min(1 + int(seen.counts.item(cell)) // LONG_RECORD, CHUNK))
 
     def _pick(self, count: int) -> Ints:
         """Tried arms. In a batch, each pull counts as if it had paid the arm's mean, which moves the next."""
@@ -238,9 +250,3 @@ class RandomPlay(Greedy):
 
     def _supports(self) -> Floats:
         return self._seen.means
-
-
-def __getattr__(name: str) -> Any:
-    if name != "ThompsonSampling":
-        raise AttributeError(name)
-    return __import__("importlib").import_module(".gaussian_thompson", __package__).ThompsonSampling

@@ -56,6 +56,8 @@ class Pool:
 
     def untried(self, rng: np.random.Generator, seen: Observations, n_arms: int, count: int) -> Ints:
         """The next ``count`` arms that have no reward yet, or as many as there are."""
+        if seen.size == n_arms:
+            return self._queue[:0]
         window = 2 * count
         while len(self._queue) and self._drop_tried(seen, window) < min(count, len(self._queue)):
             window *= 2

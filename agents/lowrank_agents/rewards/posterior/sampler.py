@@ -28,11 +28,13 @@ RETUNE_GROWTH = 1.25
 """The priors and the likelihood are learned again whenever the data have grown by this factor."""
 FEW_LEVELS = 3.0
 """Imagined levels of typical size, which make the priors of the effects and of the loadings proper."""
-HIDDEN_LEVELS = 30.0
+HIDDEN_LEVELS = 80.0
 """Further ones for the loadings, times σ²/signal: the noisier the rewards, the longer a component hides."""
-EFFECT_SHARE = 0.1
+EFFECT_SHARE = 0.03
 """The typical variance of one factor's effects, as a share of the variance of the means."""
-SIGNAL_ERRORS = 5.0
+SCEPTICAL_SHARE = 0.1
+"""The interactions' typical share of that variance under a sceptical prior, which gives the effects all."""
+SIGNAL_ERRORS = 3.0
 """The variance of the means is taken this many standard errors high: too small a prior never finds out."""
 LEAST_RATIO = 1 / 2000
 """The least τ²/σ². It caps a cell's weight, or the most pulled cells would stall the chain."""
@@ -69,13 +71,14 @@ class Sampler:
         "observations": "seen",
         "likelihood": "likelihood",
         "vectors": "vectors",
+        "laws": "laws",
         "scalars": "_scalars",
         "prior": "_prior",
         "signal": "signal",
         "swept at": "_swept_at",
         "tuned at": "_tuned_at",
     }
-    transient: ClassVar = ("starts", "laws", "data", "_rank", "_noise_std", "_asserted")
+    transient: ClassVar = ("starts", "data", "_rank", "_noise_std", "_asserted")
     data: Data
 
     def __init__(
@@ -98,9 +101,9 @@ class Sampler:
         self._prior = Prior()
         self._swept_at = 0
         self._tuned_at = 0
-        self._restored()
+        self._lay_out()
 
-    def _restored(self) -> None:
+    def _lay_out(self) -> None:
         self.starts: Ints = np.cumsum((0, *self.seen.shape))
         self.laws = Gaussians(np.zeros(self.vectors.shape), np.zeros((*self.vectors.shape, 1 + self.rank)))
 
@@ -124,24 +127,39 @@ class Sampler:
         """The latest sample of τ², at a typical mean."""
         return self._scalars.item(RESIDUAL)
 
-    def advance(self, rng: np.random.Generator, least: int = 1) -> None:
+    def advance(self, rng: np.random.Generator, least: int = 1, sceptical: bool = False) -> None:
         """Move to a new sample, by more sweeps the more of the data are new. Needs one observation.
 
         Args:
             rng: the source of randomness.
             least: the number of sweeps if no data are new.
+            sceptical: expect effects, and interactions only as far as the data show them.
         """
         total = self.seen.total
         count = least + int(BURN_IN * (1 - self._swept_at / total))
         retuned = total > RETUNE_GROWTH * self._tuned_at
         if retuned:
             self._tune(rng)
-        self._sweep(rng, count)
+        self._sweep(rng, count, sceptical)
         while retuned and self.rank < self._largest_rank and self._saturated():
             self.vectors = np.column_stack([self.vectors, self._small_loadings(rng, 1)])
-            self._restored()
-            self._sweep(rng, count + 2)
+            self._lay_out()
+            self._sweep(rng, count + 2, sceptical)
         self._swept_at = total
+
+    def weigh(self) -> Data:
+        """The cells as they are now, under the likelihood, about the latest sample."""
+        seen = self.seen
+        levels = np.ascontiguousarray(seen.levels + self.starts[:-1, None])
+        counts = seen.counts
+        spreads = np.ones(seen.size)
+        if self.likelihood.kind:
+            fitted = self.offset + sweeps.predict(self.vectors, levels)
+            errors = seen.means - fitted
+            spreads *= self.spreads(fitted + errors * own_share(counts, self.noise, self.residual), counts)
+            squares = seen.scatters / self.noise + errors**2 * cell_weight(counts, self.noise, self.signal)
+            counts = counts * outlier_weight(self.likelihood, squares / spreads, counts)
+        return Data(self.starts, levels, counts, seen.means, spreads)
 
     def spreads(self, means: Any, counts: Any) -> Any:
         """The factor on σ² and τ² at entries with these estimated means and counts; 1 for Gaussian noise.
@@ -167,7 +185,7 @@ class Sampler:
         ends = self.starts[1:].repeat(np.subtract(shape, self.seen.shape))
         self.seen.grow(shape)
         self.vectors = np.insert(self.vectors, ends, 0.0, axis=0)
-        self._restored()
+        self._lay_out()
 
     @property
     def _largest_rank(self) -> int:
@@ -178,23 +196,13 @@ class Sampler:
         size = len(shape) + self._largest_rank
         checks.require_memory(16 * sum(shape) * size**2, "the sampler's state")
 
-    def _sweep(self, rng: np.random.Generator, count: int) -> None:
-        self.data = self._weigh()
-        sweeps.sweep(rng, self.vectors, self._scalars, self.laws, self.data, self._prior, count)
-
-    def _weigh(self) -> Data:
-        """The cells under the likelihood, about the latest sample."""
-        seen = self.seen
-        levels = np.ascontiguousarray(seen.levels + self.starts[:-1, None])
-        counts = seen.counts
-        spreads = np.ones(seen.size)
-        if self.likelihood.kind:
-            fitted = self.offset + sweeps.predict(self.vectors, levels)
-            errors = seen.means - fitted
-            spreads *= self.spreads(fitted + errors * own_share(counts, self.noise, self.residual), counts)
-            squares = seen.scatters / self.noise + errors**2 * cell_weight(counts, self.noise, self.signal)
-            counts = counts * outlier_weight(self.likelihood, squares / spreads, counts)
-        return Data(self.starts, levels, counts, seen.means, spreads)
+    def _sweep(self, rng: np.random.Generator, count: int, sceptical: bool) -> None:
+        prior = self._prior
+        if sceptical:
+            loading = prior.loading * SCEPTICAL_SHARE ** (1 / len(self.seen.shape))
+            prior = prior._replace(effect=self.signal, loading=loading, loading_levels=FEW_LEVELS)
+        self.data = self.weigh()
+        sweeps.sweep(rng, self.vectors, self._scalars, self.laws, self.data, prior, count)
 
     def _tune(self, rng: np.random.Generator) -> None:
         """Learn the kind of reward, and the centre and scale of the priors, so that units do not matter."""
@@ -208,7 +216,7 @@ class Sampler:
             self.signal = variance
             self._scalars[:] = centre, (seen.scatter + 0.1 * variance) / (seen.repeats + 1), variance / 2
         self._prior = self._prior._replace(centre=centre)
-        data = self._weigh()
+        data = self.weigh()
         scatter = float(np.sum(seen.scatters * data.counts / seen.counts / data.spreads)) + 0.1 * variance
         repeats = seen.repeats + 1.0
         if (known := self._known_noise(centre)) is not None:

@@ -74,5 +74,6 @@ MIGRATIONS: dict[str, Migration] = {
     "TwoStageAgent": _two_stage,
     "ESTR": _estr,
     "LRB": _lrb,
+    "ExploreThenCommit": _explore_then_commit,
     "EnsembleSampling": _ensemble_sampling,
 }
