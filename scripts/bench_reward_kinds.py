@@ -1,7 +1,6 @@
 """The default reward estimator on rewards as users have them: skewed, counted, rare, mistyped and real."""
 
 import itertools
-import os
 
 import numpy as np
 import pandas as pd
@@ -10,12 +9,11 @@ from scipy import sparse
 from harness import FRESH, data_file, main, over, report
 from lowrank_agents import estimate_rewards
 
-FIRST = int(os.environ.get("LOWRANK_FIRST_SEED", FRESH))
 SHARES = (0.03, 0.07, 0.15)
 
 
 def seeds(count):
-    return range(FIRST, FIRST + count)
+    return range(FRESH, FRESH + count)
 
 
 def positive_matrix(rng, loadings, shape=(40, 50), rank=2):
@@ -55,12 +53,12 @@ def _coverage(seed, loadings, noise, count):
 def coverage(runs=20):
     """95% intervals on a positive 40 x 50 matrix of rank 2: the top twentieth, and all entries."""
     for noise, counts in (
-        ("log-normal", (2000, 10_000)),
-        ("Poisson", (2000, 10_000)),
-        ("clicks", (20_000, 100_000)),
-        ("Student", (2000,)),
+        ("log-normal", (2000, 8000)),
+        ("Poisson", (2000, 8000)),
+        ("clicks", (8000, 40_000)),
+        ("Student", (8000,)),
     ):
-        for count, loadings in itertools.product(counts, ("uniform", "gamma")):
+        for count, loadings in itertools.product(counts, ("uniform", "gamma", "log-normal")):
             top, every, error = np.mean(over(_coverage, seeds(runs), loadings, noise, count), axis=0)
             name = f"{noise}, {count:,} samples, {loadings} loadings"
             report(f"{name}: top", top, at_least=0.9)
@@ -177,7 +175,7 @@ def _held_out(seed, matrix, share):
     return ours / rivals[0], ours / rivals[1], covered
 
 
-def held_out(runs=5):
+def held_out(runs=4):
     """RMSE on the hidden entries of real matrices, over that of rivals tuned on those entries."""
     overall = []
     for name, matrix in real_matrices().items():

@@ -36,7 +36,7 @@ SHARPNESS = 4.0
 LEAST_WEIGHT = 0.05
 """A link with less weight is dropped."""
 PILOT = BLOCK // 2
-"""Of many more cells, a part of about this size chooses the link and the kind of noise."""
+"""Of many more cells, a part of about this size narrows down the link and the kind of noise."""
 
 
 class Options(NamedTuple):
@@ -50,8 +50,10 @@ class Options(NamedTuple):
 def weighted_fits(data: Data, likelihoods: list[Likelihood], options: Options) -> list[tuple[float, Fit]]:
     """A fit for each link that deserves one, with its weight, the weightiest first."""
     if data.design.size > 4 * PILOT and (options.learn_noise or len(likelihoods) > 1):
-        return [(1.0, _piloted(data, likelihoods, options))]
-    fits = [grown(data, sweeps.start(data, likelihood), options) for likelihood in likelihoods]
+        pilots = weighted_fits(_pilot(data), likelihoods, options)
+        fits = [_piloted(data, pilot.likelihood, options) for _, pilot in pilots]
+    else:
+        fits = [grown(data, sweeps.start(data, likelihood), options) for likelihood in likelihoods]
     if len(fits) == 1:
         return [(1.0, fits[0])]
     errors = [data.errors(fit) for fit in fits]
@@ -71,10 +73,8 @@ def grown(data: Data, fit: Fit, options: Options) -> Fit:
     fit = sweeps.improve(data, fit, ROUGH if data.large else TOLERANCE, options.tick)
     first = fit = _with_noise(data, fit, options)
     levels = sorted(len(seen) for seen in data.design.seen)
-    most = min(
-        options.rank or (LARGEST_CHOSEN_RANK if len(levels) == 2 else LARGEST_CHOSEN_CP_RANK),
-        math.prod(levels[:-1]) - 1,
-    )
+    most = options.rank or (LARGEST_CHOSEN_RANK if len(levels) == 2 else LARGEST_CHOSEN_CP_RANK)
+    most = min(most, math.prod(levels[:-1]) - 1)  # with the effects, that is full rank
     # Past twice as many parameters as cells, any values can be fitted exactly.
     most = min(most, (2 * data.design.size - 2 * len(levels) ** 2) // sum(levels))
     while fit.rank < most and (wider := _wider(data, fit, most - fit.rank, options)):
@@ -82,8 +82,8 @@ def grown(data: Data, fit: Fit, options: Options) -> Fit:
     return sweeps.improve(data, fit, TOLERANCE, options.tick) if data.large and fit is first else fit
 
 
-def _piloted(data: Data, likelihoods: list[Likelihood], options: Options) -> Fit:
-    """One fit of all the cells, under the likelihood that a part of the levels of each factor chose."""
+def _pilot(data: Data) -> Data:
+    """The cells of a random part of the levels of each factor."""
     rng = np.random.default_rng(0)
     design = data.design
     share = (PILOT / design.size) ** (1 / len(design.shape))
@@ -93,12 +93,12 @@ def _piloted(data: Data, likelihoods: list[Likelihood], options: Options) -> Fit
         fewer = cells[own.take(at[cells])]
         cells = fewer if len(fewer) > PILOT / 4 else cells
     cells = cells if len(cells) > PILOT / 4 else np.arange(design.size)
-    part = data.part(cells[:: math.ceil(len(cells) / (2 * PILOT))], renumber=True)
-    pilot = weighted_fits(part, likelihoods, options)[0][1]
-    # Factors too weak for the pilot pass there for uneven noise, so the whole must show that for itself.
-    even = next(each for each in likelihoods if each.link == pilot.likelihood.link)
-    first = even if pilot.likelihood.even else pilot.likelihood
-    fit = grown(data, sweeps.start(data, first), options._replace(learn_noise=False))
+    return data.part(cells[:: math.ceil(len(cells) / (2 * PILOT))], renumber=True)
+
+
+def _piloted(data: Data, likelihood: Likelihood, options: Options) -> Fit:
+    """A fit of all the cells that starts from a pilot's likelihood, and learns its noise only once."""
+    fit = grown(data, sweeps.start(data, likelihood), options._replace(learn_noise=False))
     learned = _with_noise(data, fit, options)
     return fit if learned is fit else grown(data, learned, options._replace(learn_noise=False))
 
