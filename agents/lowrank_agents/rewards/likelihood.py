@@ -18,6 +18,8 @@ NOISES = ("gaussian", "bernoulli", "poisson", "skewed", "heavy")
 GAUSSIAN, BERNOULLI, POISSON, SKEWED, HEAVY = range(5)
 LINKS = ("identity", "log", "logit")
 IDENTITY, LOG, LOGIT = range(3)
+_LEAN = 1.5  # the skew of a log-normal over that of a gamma: an uncertain product of factors
+_SQUARE_LEAN = 2.0  # the same of an inverse gamma: the posterior of a scale, where V is a square
 _LARGEST_PREDICTOR = 25.0  # past this, 64 bits would lose the distance from a bound, and so the slope
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(5)  # quadrature, exact up to the ninth moment
 _NODE_WEIGHTS /= _NODE_WEIGHTS.sum()
@@ -140,12 +142,12 @@ def moments_of_mean(likelihood: Likelihood, predictor: Floats, variance: Floats)
 def quantile(likelihood: Likelihood, mean: Floats, deviation: Floats, z: float) -> Floats:
     """The value z deviations from the mean of an uncertain mean reward, within the support.
 
-    Where variance or link depend on a bound, it is that of a gamma distribution which starts at the bound,
-    by the cube of Wilson and Hilferty (1931). The skews from two bounds add.
+    Where variance or link depend on a bound, the distribution leans away from it, by the cube
+    of Wilson and Hilferty (1931). The skews from two bounds add.
     """
     if likelihood.link == IDENTITY and likelihood.even:
         return clip(likelihood, mean + z * deviation)
-    reach = deviation * (2 if likelihood.quadratic > 0 else 1)  # the skew doubles where V is a square
+    reach = deviation * (_SQUARE_LEAN if likelihood.quadratic > 0 else _LEAN)
     with np.errstate(divide="ignore", invalid="ignore"):
         skew = np.fmin(reach / (mean - likelihood.low), 1) - np.fmin(reach / (likelihood.high - mean), 1)
     step = z / 3 - skew / 9

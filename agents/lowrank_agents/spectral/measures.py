@@ -11,18 +11,45 @@ from .svd import truncated_svd
 
 
 def max_entry_error(estimate: Any, truth: Any) -> float:
-    """‖M̂ − M‖∞: the largest error of an entry."""
+    """The largest error of an entry.
+
+    Args:
+        estimate: an array, or an estimate of rewards or transitions.
+        truth: the same, of the same shape.
+
+    Returns:
+        ‖M̂ − M‖∞.
+    """
     return float(np.abs(np.subtract(*_pair(estimate, truth))).max())
 
 
 def max_row_error(estimate: Any, truth: Any, norm: int = 2) -> float:
-    """The largest error of a row: ‖M̂ − M‖₂→∞ for ``norm=2``, and ‖M̂ − M‖₁→∞ for ``norm=1``."""
+    """The largest error of a row.
+
+    Args:
+        estimate: an array, or an estimate of rewards or transitions.
+        truth: the same, of the same shape.
+        norm: 2 or 1.
+
+    Returns:
+        ‖M̂ − M‖₂→∞ or ‖M̂ − M‖₁→∞.
+    """
     return _largest_row(np.subtract(*_pair(estimate, truth)), checks.whole(norm, "norm", 1, 2))
 
 
 def subspace_error(estimate: Any, truth: Any, aligned: bool = False) -> float:
-    """‖U − ÛÛᵀU‖₂→∞ for orthonormal Û and U, each (m, r); if ``aligned``, ‖U − Û·sgn(ÛᵀU)‖₂→∞."""
-    found, basis = _matrix(estimate), _matrix(truth)
+    """The largest error of a row of a basis, whatever its rotation.
+
+    Args:
+        estimate: Û, (m, r), orthonormal.
+        truth: U, the same.
+        aligned: whether to rotate Û onto U instead of projecting.
+
+    Returns:
+        ‖U − ÛÛᵀU‖₂→∞ or, if aligned, ‖U − Û·sgn(ÛᵀU)‖₂→∞.
+    """
+    found = _matrix(estimate)
+    basis = _matrix(truth)
     if len(found) != len(basis):
         raise ValueError(f"the bases have {len(found)} and {len(basis)} rows")
     overlap = found.T @ basis
@@ -33,13 +60,29 @@ def subspace_error(estimate: Any, truth: Any, aligned: bool = False) -> float:
 
 
 def condition_number(matrix: Any, rank: int | None = None) -> float:
-    """κ = σ₁/σᵣ. The rank defaults to the numerical rank."""
+    """How much weaker the last factor is than the first.
+
+    Args:
+        matrix: an array, or an estimate.
+        rank: r; left out, the numerical rank.
+
+    Returns:
+        κ = σ₁/σᵣ.
+    """
     values = _decompose(matrix, rank)[1]
     return float(values[0] / values[-1]) if values[-1] else np.inf
 
 
 def incoherence(matrix: Any, rank: int | None = None) -> float:
-    """μ = max(√(m/r)·‖U‖₂→∞, √(n/r)·‖V‖₂→∞): 1 when all rows and all columns weigh alike."""
+    """How unevenly the rows and the columns weigh: 1 when they all weigh alike.
+
+    Args:
+        matrix: an array, or an estimate.
+        rank: r; left out, the numerical rank.
+
+    Returns:
+        μ = max(√(m/r)·‖U‖₂→∞, √(n/r)·‖V‖₂→∞).
+    """
     u, values, v = _decompose(matrix, rank)
     return max((len(basis) / len(values)) ** 0.5 * _largest_row(basis, 2) for basis in (u, v))
 
@@ -56,7 +99,8 @@ def _matrix(matrix: Any) -> Floats:
 
 
 def _pair(estimate: Any, truth: Any) -> tuple[Floats, Floats]:
-    found, true = _matrix(estimate), _matrix(truth)
+    found = _matrix(estimate)
+    true = _matrix(truth)
     if found.shape != true.shape:
         raise ValueError(f"the estimate has shape {found.shape}, but the truth has shape {true.shape}")
     return found, true
