@@ -84,7 +84,7 @@ def test_a_long_epoch_comes_in_chunks_and_a_horizon_sets_delta():
 
 def test_adaptive_search_needs_fewer_samples_and_ranks_the_top():
     env = LowRankBandit((50, 50), noise_std=0.5)
-    search = LowRankLUCB(env, epsilon=0.05, seed=0).identify()
+    search = LowRankLUCB(env, rank=2, epsilon=0.05, seed=0).identify()
     assert 3 * search.stopping_time < LUCB(env, epsilon=0.05, noise_std=0.5, seed=0).identify().stopping_time
     assert search.rests_on == "the low-rank model"
     top = search.top(5)
@@ -98,7 +98,7 @@ def test_certify_finds_a_spike_that_the_model_cannot():
     spike = divmod(int(np.abs(means).argmin()), 40)
     means[spike] = 1.5
     env = LowRankBandit(means=means)
-    assert LowRankLUCB(env, seed=0).identify().best_entry != spike
-    certified = LowRankLUCB(env, certify=True, seed=0).identify()
+    assert LowRankLUCB(env, certify=False, seed=0).identify().best_entry != spike
+    certified = LowRankLUCB(env, seed=0).identify()
     assert certified.best_entry == spike
     assert "no model" in certified.rests_on

@@ -1,162 +1,200 @@
 """Adaptive search for the best entry, on the posterior of the low-rank model."""
 
 import math
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Sequence
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-from scipy.special import log_ndtr, logsumexp, ndtri
+from scipy.special import log_ndtr, logsumexp
 
-from lowrank_envs.support import checks, factors
+from lowrank_envs.support import factors
 from lowrank_envs.support.checks import Floats, Ints
 
+from ..rewards.likelihood import quantile
+from ..rewards.observations import Observations
 from ..rewards.posterior import Posterior, Sampler
-from .baselines.lucb import lucb_round
-from .best_entry import HEAVY_TAILS, BestEntryAgent
-from .rounds import Round
+from ..rewards.search import search
+from .guess_and_verify import HEAVY_TAILS, Guess, GuessAndVerify
 
-_SHORT_RUN, _LONG_RUN = 40, 320  # samples of the posterior: to plan a round, and to confirm a stop
-_MARGIN = 5  # the risk has to fall this far below δ, as the posterior is approximate
-_RIVALS = 4096
-
-
-class Entry(NamedTuple):
-    """An entry with its posterior mean and an interval."""
-
-    row: int
-    column: int
-    mean: float
-    low: float
-    high: float
+FIRST_PULLS = 40
+"""The first round has so many uniform pulls, and two for each level."""
+SHORT_RUN = 32
+"""Draws of the posterior that plan a round."""
+LONG_RUN = 256
+"""Draws that confirm a stop on the model's word, or give intervals."""
+MARGIN = 5.0
+"""The risk has to fall so many times below δ, as the posterior is approximate."""
+GROWTH = 0.1
+"""A round adds this share to the samples, which is about what a stop on the model's word overshoots by."""
+CERTIFYING_GROWTH = 0.25
+"""The same where a verification follows, and makes use of what overshoots."""
+UNIFORM_SHARE = 0.05
+"""The share of a round that is uniform, so that no level is written off for good."""
+RIVALS = 4096
+"""The most rivals that a round pulls."""
+CLOSEST = 256
+"""The rivals that are compared with the leader draw by draw, which needs no Gaussian tail."""
+WHOLE_GRID = 1 << 21
+"""Up to so many entries, each one's risk is read. In a larger grid the riskiest are searched for."""
+SAMPLED = 1 << 14
+"""The random entries that then stand for all the others."""
 
 
 class _Verdict(NamedTuple):
-    risk: float  # that some entry beats the leader by more than ε
+    """``risk`` is the chance that some entry beats the leader by more than ε."""
+
+    guess: Guess
+    risk: float
     rivals: Ints
     log_risks: Floats
-    upsets: Ints  # the winners of those samples in which the leader lost by more than ε
+    upsets: Ints  # the winners of those draws in which the leader lost by more than ε
 
 
-class LowRankLUCB(BestEntryAgent):
-    """Pulls the leader and the rivals that could still beat it, in rounds of a tenth of the samples so far.
+class LowRankLUCB(GuessAndVerify):
+    """Finds the best entry with few samples: the posterior names a leader, which is then verified.
 
-    The risk of a rival is the Gaussian tail of its posterior gap at ε. The search stops when the sum of
-    these risks, and the share of posterior samples in which the leader loses by ε, are both well below δ.
-    That rests on the model. With ``certify=True`` an unstructured LUCB then rules out every other entry
-    by its own rewards, which assumes nothing of the matrix and costs at least a pull of each.
+    In rounds, it pulls the leader and the rivals that could still beat it. The risk of a rival is the
+    Gaussian tail of its posterior gap at ε. The model is sure once the sum of these risks, and the share of
+    draws in which the leader loses by ε, are both well below δ. Unless ``rank`` or ``certify=False`` asserts
+    the model, every other entry is then ruled out by its own rewards, which takes at least a pull of each.
+
+    Args:
+        env: the environment to learn from; None for an agent that is run by ``ask`` and ``tell``.
+        shape: the number of levels of each of any number of factors. Our own environments supply it.
+        rank: the rank of the means; left out, it is learned.
+        noise_std: the largest standard deviation of any entry's rewards; left out, it is learned.
+        delta: the chance of a wrong answer that is allowed.
+        epsilon: how far below the best the answer may be, in the rewards' units. Left out, it is a
+            fortieth of the estimated range of the means, but at least a twentieth of the noise.
+        certify: whether to verify the answer with no model. Left out, it does unless ``rank`` is given. If
+            the data reject the model, it does in any case.
+        noise: a kind of noise, as for ``estimate_rewards``; left out, it is learned.
+        bounds: (low, high), the range of the means or the two values of the rewards; left out, it is learned.
+        seed: fixes the agent's random numbers.
     """
+
+    any_factors: ClassVar[bool] = True
+    saved: ClassVar = {"sampler": "_sampler"}
 
     def __init__(
         self,
         env: Any = None,
         *,
-        shape: tuple[int, int] | None = None,
+        shape: Sequence[int] | None = None,
         rank: int | None = None,
         noise_std: float | None = None,
         delta: float = 0.05,
         epsilon: float | None = None,
-        certify: bool = False,
+        certify: bool | None = None,
+        noise: str | None = None,
+        bounds: tuple[float | None, float | None] | None = None,
         seed: int | None = None,
     ) -> None:
-        super().__init__(env, shape, noise_std, delta, epsilon, seed)
-        self.rank = None if rank is None else checks.matrix_rank(rank, self.shape)
-        self.certify = bool(certify)
-        if certify:
-            checks.require_memory(64 * self.n_arms, "an unstructured finish")
-        self._chain = Sampler(self.shape, self.rank, self.noise_std)
-        self._finishing = False
-        self._epsilon = self._sigma = 0.0
-        self._round = Round()
-        self._round.plan(self.rng, self.rng.integers(self.n_arms, size=40 + 2 * sum(self.shape)))
+        super().__init__(
+            env,
+            shape=shape,
+            rank=rank,
+            noise_std=noise_std,
+            delta=delta,
+            epsilon=epsilon,
+            certify=certify,
+            noise=noise,
+            bounds=bounds,
+            seed=seed,
+        )
+        self._sampler = Sampler(self.shape, self.rank, self.noise_std, self.noise, self.bounds)
+        self._round.plan_uniform(FIRST_PULLS + 2 * sum(self.shape))
 
     @property
-    def rests_on(self) -> str:
-        """What ``best_entry`` rests on."""
-        if not self.done:
-            return "nothing yet: the search has not finished"
-        return "the rewards of every entry, with no model" if self.certify else "the low-rank model"
+    def _seen(self) -> Observations:
+        return self._sampler.seen
 
-    def top(self, k: int = 5, level: float = 0.95) -> list[Entry]:
-        """The k entries with the largest posterior means, each with an interval at that level."""
-        checks.whole(k, "k", 1, self.n_arms)
-        z = ndtri((1 + checks.number(level, "level", 0, 1, strict=True)) / 2)
-        if not self.samples_seen:
-            raise ValueError("there are no rewards yet to rank the entries by")
-        found = []
-        for start, means, variances in self._summarise(*self._chain.fork(), _LONG_RUN).blocks():
-            best = factors.largest(means, k)
-            for arm, mean, reach in zip(start + best, means[best], z * variances[best] ** 0.5, strict=True):
-                found.append(
-                    Entry(*divmod(int(arm), self.shape[1]), *map(float, (mean, mean - reach, mean + reach)))
-                )
-        return sorted(found, key=lambda entry: -entry.mean)[:k]
+    def _guess(self) -> Guess:
+        verdict = self._judge(SHORT_RUN)
+        last_word = not (self.certify or verdict.guess.rejected)
+        if verdict.guess.sure and last_word:
+            verdict = self._judge(LONG_RUN)
+        self._round.plan(self.rng, self._next_round(verdict))
+        return verdict.guess
 
-    def _search(self, count: int | None) -> Ints:
-        return self._round.take(count)
+    def _cell_means(self) -> Floats:
+        return _posterior(self._sampler, self.rng, SHORT_RUN // 4).entries(self._seen.arms)[0]
 
-    def _observe(self, arms: Ints, rewards: Floats) -> None:
-        self._chain.seen.add(arms, rewards)
-        self._round.told(len(arms))
-        if self.done or not self._round.over:
+    def _estimates(self, count: int, also: Ints, z: float) -> tuple[Ints, Floats, Floats, Floats]:
+        posterior = _posterior(*self._sampler.fork(), LONG_RUN)
+        arms = np.union1d(posterior.top(count), also)
+        means, variances = posterior.entries(arms)
+        lows, highs = (quantile(posterior.likelihood, means, np.sqrt(variances), end) for end in (-z, z))
+        return arms, means, lows, highs
+
+    def _judge(self, draws: int) -> _Verdict:
+        posterior = _posterior(self._sampler, self.rng, draws)
+        leader = int(posterior.top()[0])
+        leading = posterior.draws(np.array([leader]))
+        top = float(posterior.entries(np.array([leader]))[0][0])
+        cell_means = posterior.entries(self._seen.arms)[0]
+        noise_std = math.sqrt(posterior.noise)
+        epsilon = self._tolerance(top - cell_means.min(), noise_std)
+        risk = 0.0
+        rivals = np.empty(0, np.int64)
+        log_risks = np.empty(0)
+        for arms, tails, weight in self._log_risks(posterior, leader, top + epsilon):
+            others = arms != leader
+            risk += weight * np.exp(tails[others]).sum()
+            rivals = np.append(rivals, arms[others])
+            log_risks = np.append(log_risks, tails[others])
+            kept = factors.largest(log_risks, RIVALS)
+            rivals = rivals[kept]
+            log_risks = log_risks[kept]
+        closest = np.append(leader, rivals[factors.largest(log_risks, CLOSEST)])
+        leads = posterior.draws(closest) - leading
+        upsets = closest[leads.argmax(axis=1)][leads.max(axis=1) > epsilon]
+        risk = max(risk, len(upsets) / draws)
+        sure = bool(risk <= self.delta / MARGIN)
+        guess = Guess(leader, top, cell_means, noise_std, epsilon, sure, posterior.rejected)
+        return _Verdict(guess, risk, rivals, log_risks, upsets)
+
+    def _log_risks(
+        self, posterior: Posterior, leader: int, bar: float
+    ) -> Iterator[tuple[Ints, Floats, float]]:
+        """Sets of arms, the log chance of each to be above the bar, and how many entries each stands for."""
+
+        def tails(means: Floats, variances: Floats) -> Floats:
+            return log_ndtr((means - bar) / np.sqrt(variances))
+
+        def along(entries: Ints, factor: int) -> Floats:
+            levels = list(entries[:, :, None])
+            levels[factor] = np.arange(self.shape[factor])
+            arms = np.ravel_multi_index(tuple(levels), self.shape)
+            return tails(*posterior.entries(arms.ravel(), leader)).reshape(arms.shape)
+
+        if self.n_arms <= WHOLE_GRID:
+            for start, means, variances in posterior.blocks(leader):
+                yield np.arange(start, start + len(means)), tails(means, variances), 1.0
             return
-        if self._chain.seen.flat:  # nothing to model yet
-            self._round.plan(self.rng, self.rng.integers(self.n_arms, size=self.samples_seen // 2))
-            self._stop(flat=True)
-        elif not self._finishing:
-            verdict, limit = self._judge(_SHORT_RUN), self.delta / _MARGIN
-            if verdict.risk <= limit:  # a longer run of the chain has to agree
-                verdict = self._judge(_LONG_RUN)
-            if verdict.risk <= limit and not self.certify:
-                self._stop()
-            self._finishing = self.certify and verdict.risk <= limit
-            self._round.plan(self.rng, self._next_round(verdict))
-        if self._finishing:
-            self._finish()
-
-    def _summarise(self, chain: Sampler, rng: np.random.Generator, count: int) -> Posterior:
-        summary = Posterior(chain, rng, count)
-        if summary.rejected:
-            summary.residual *= HEAVY_TAILS**2
-        return summary
-
-    def _judge(self, count: int) -> _Verdict:
-        summary = self._summarise(self._chain, self.rng, count)
-        self._leader, self._sigma = int(summary.top()[0]), math.sqrt(summary.noise)
-        leading = summary.draws(np.array([self._leader]))[:, 0]
-        lowest = min(means.min() for _, means, _ in summary.blocks())
-        self._epsilon = self._tolerance(leading.mean() - lowest, self._sigma)
-        risk, rivals, log_risks = 0.0, np.empty(0, np.int64), np.empty(0)
-        for start, means, variances in summary.blocks(self._leader):
-            others = np.flatnonzero(np.arange(start, start + len(means)) != self._leader)
-            tails = log_ndtr((means - leading.mean() - self._epsilon) / np.sqrt(variances))[others]
-            risk += np.exp(tails).sum()
-            rivals, log_risks = np.append(rivals, start + others), np.append(log_risks, tails)
-            closest = factors.largest(log_risks, _RIVALS)
-            rivals, log_risks = rivals[closest], log_risks[closest]
-        upsets = np.empty(0, np.int64)
-        return _Verdict(max(risk, len(upsets) / count), rivals, log_risks, upsets)
+        only = np.array([leader])
+        yield *search(self.rng, self.shape, along, only, closed=only), 1.0
+        arms = self.rng.integers(self.n_arms, size=SAMPLED)
+        yield arms, tails(*posterior.entries(arms, leader)), self.n_arms / SAMPLED
 
     def _next_round(self, verdict: _Verdict) -> Ints:
         """Rivals by the root of their risk, each at most doubled; the leader to match; a few at random."""
-        size = math.ceil(self.samples_seen / 10)
-        arms = [self.rng.integers(self.n_arms, size=math.ceil(size / 20))]
+        size = math.ceil((CERTIFYING_GROWTH if self.certify else GROWTH) * self.samples_seen)
+        arms = [self.rng.integers(self.n_arms, size=math.ceil(UNIFORM_SHARE * size))]
         if len(verdict.rivals):
+            leader = verdict.guess.leader
             weights = verdict.log_risks / 2
             pulls = self.rng.multinomial(size, np.exp(weights - logsumexp(weights)) * (1 - 1e-12))
-            counts = self._chain.seen.counts_of(np.append(verdict.rivals, self._leader))
+            counts = self._seen.counts_of(np.append(verdict.rivals, leader))
             pulls = np.minimum(pulls, 2 + counts[:-1]).astype(np.int64)
             behind = np.linalg.norm((counts[:-1] + pulls)[pulls > 1]) - counts[-1]
             arms.append(verdict.rivals.repeat(pulls))
-            arms.append(np.full(int(np.clip(behind, 1, 1 + np.linalg.norm(pulls))), self._leader))
+            arms.append(np.full(int(np.clip(behind, 1, 1 + np.linalg.norm(pulls))), leader))
         return np.concatenate([*arms, verdict.upsets.repeat(2)])
 
-    def _finish(self) -> None:
-        cells = self._chain.seen
-        counts, means = np.zeros(self.n_arms), np.zeros(self.n_arms)
-        counts[cells.arms], means[cells.arms] = cells.counts, cells.means
-        sigma = self.noise_std
-        if sigma is None:
-            sigma = math.sqrt((cells.scatter + self._sigma**2) / (cells.repeats + 1))
-        self._leader, arms = lucb_round(counts, means, sigma, self._epsilon, self.delta)
-        self._round.plan(self.rng, arms)
-        if not len(arms):
-            self._stop()
+
+def _posterior(sampler: Sampler, rng: np.random.Generator, draws: int) -> Posterior:
+    posterior = Posterior(sampler, rng, draws)
+    if posterior.rejected:
+        posterior.residual *= HEAVY_TAILS**2
+    return posterior

@@ -1,7 +1,8 @@
 """Best-arm search that ignores the matrix."""
 
 import math
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -9,72 +10,117 @@ from lowrank_envs.support import checks
 from lowrank_envs.support.checks import Floats, Ints
 
 from ...rewards.observations import Observations
-from ..best_entry import BestEntryAgent
-from ..rounds import Round
+from ..base import CHUNK
+from ..best_entry import BYTES_FOR_EACH_ENTRY, BestEntryAgent
+from ..rounds import untried
+from ..verification.noise import LEAST_REPEATS, Noise
 
-_ENOUGH_REPEATS = 30  # for an estimate of the noise to be relied on
-
-
-def lucb_round(
-    counts: Floats, means: Floats, noise_std: float, epsilon: float, delta: float
-) -> tuple[int, Ints]:
-    """The leader, and the arms to pull next: none once every rival is out.
-
-    A rival is out once (gap + ε)²/(2σ²·(1/N + 1/N_leader)) ≥ log(K/δ). A round adds 15% to the pulls of the
-    rivals left, and brings the leader's pulls up to the ℓ₂ norm of theirs. Untried arms come first.
-    """
-    leader = int(np.where(counts > 0, means, -np.inf).argmax())
-    if not counts.all():
-        return leader, np.flatnonzero(counts == 0)
-    variances = noise_std**2 * (1 / counts + 1 / counts[leader])
-    left = (means[leader] - means + epsilon) ** 2 < 2 * variances * math.log(len(counts) / delta)
-    left[leader] = False
-    pulls = np.ceil(0.15 * counts * left)
-    pulls[leader] = max(0.0, np.ceil(np.linalg.norm((counts + pulls)[left])) - counts[leader])
-    return leader, np.repeat(np.arange(len(counts)), pulls.astype(np.int64))
+GROWTH = 0.15
+"""The share that a round adds to the pulls of each rival left."""
 
 
 class LUCB(BestEntryAgent):
-    """Pulls the leader and the rivals not yet ruled out, as ``lucb_round`` says; on a ``subset`` if given."""
+    """Pulls each arm once, and then the leader and the rivals that are not yet ruled out.
+
+    A rival is out once (gap + ε)²/(2σ²·(1/N + 1/N_leader)) ≥ log(K/δ). A round adds 15% to the pulls of the
+    rivals left, and brings the leader's pulls up to the ℓ₂ norm of theirs. For rewards of two values, σ² is
+    the largest variance between the rival's mean less ε and the leader's plus ε.
+
+    Args:
+        env: the environment to learn from; None for an agent that is run by ``ask`` and ``tell``.
+        shape: the number of levels of each of any number of factors. Our own environments supply it.
+        noise_std: σ; left out, it is learned from the arms near the top.
+        delta: the chance of a wrong answer that is allowed.
+        epsilon: how far below the best the answer may be, in the rewards' units. Left out, it is a
+            fortieth of the range of the arms' means, but at least a twentieth of the noise.
+        subset: to search only so many random arms, and find the best of those.
+        noise: ``"bernoulli"`` asserts rewards of two values; other kinds change nothing here.
+        bounds: (low, high), those two values; left out, they are learned.
+        seed: fixes the agent's random numbers.
+    """
+
+    any_factors: ClassVar[bool] = True
+    saved: ClassVar = {"observations": "_observations", "arms": "_subset"}
 
     def __init__(
         self,
         env: Any = None,
         *,
-        shape: tuple[int, int] | None = None,
+        shape: Sequence[int] | None = None,
         noise_std: float | None = None,
         delta: float = 0.05,
         epsilon: float | None = None,
         subset: int | None = None,
+        noise: str | None = None,
+        bounds: tuple[float | None, float | None] | None = None,
         seed: int | None = None,
     ) -> None:
-        super().__init__(env, shape, noise_std, delta, epsilon, seed)
-        size = self.n_arms if subset is None else min(checks.whole(subset, "subset", 1), self.n_arms)
-        checks.require_memory(56 * size, f"statistics of {size:,} separate arms")
-        self._arms = self.rng.choice(self.n_arms, size, replace=False)
-        self._seen = Observations(self.shape)
-        self._round = Round()
-        self._round.plan(self.rng, self._arms)
+        super().__init__(
+            env,
+            shape=shape,
+            noise_std=noise_std,
+            delta=delta,
+            epsilon=epsilon,
+            noise=noise,
+            bounds=bounds,
+            seed=seed,
+        )
+        self._observations = Observations(self.shape)
+        self._subset: Ints | None = None
+        if subset is not None and checks.whole(subset, "subset", 1) < self.n_arms:
+            checks.require_memory(BYTES_FOR_EACH_ENTRY * subset, f"statistics of {subset:,} separate arms")
+            self._subset = self.rng.choice(self.n_arms, subset, replace=False)
+        self._round.plan(self.rng, self._untried())
 
-    def _search(self, count: int | None) -> Ints:
-        return self._round.take(count)
+    @property
+    def rests_on(self) -> str:
+        """What ``best_entry`` rests on, in words."""
+        if self.done and self._subset is not None:
+            return f"the rewards of {len(self._subset):,} random entries, of which it is the best"
+        return super().rests_on
+
+    @property
+    def _seen(self) -> Observations:
+        return self._observations
 
     def _observe(self, arms: Ints, rewards: Floats) -> None:
-        if self.done:
-            return
-        table = self._seen
-        table.add(arms, rewards)
-        self._round.told(len(arms))
-        if self._round.over:
-            pooled = math.sqrt((table.scatter + table.means.var()) / (table.repeats + 1))
-            noise_std = pooled if self.noise_std is None else self.noise_std
-            counts = table.counts_of(self._arms)
-            means = table.means[table.find(self._arms)]
-            epsilon = self._tolerance(float(np.ptp(table.means)), noise_std)
-            leader, slots = lucb_round(counts, means, noise_std, epsilon, self.delta)
-            if not len(slots) and self.noise_std is None and table.repeats < _ENOUGH_REPEATS:
-                slots = self.rng.integers(len(self._arms), size=_ENOUGH_REPEATS)
-            self._leader = int(self._arms[leader])
-            self._round.plan(self.rng, self._arms[slots])
-            if not len(slots):
-                self._stop()
+        if self._subset is not None:
+            held = np.isin(arms, self._subset)
+            arms = arms[held]
+            rewards = rewards[held]
+        super()._observe(arms, rewards)
+
+    def _untried(self) -> Ints:
+        if self._subset is not None:
+            return self._subset[self._seen.find(self._subset) < 0]
+        size = self._seen.size
+        checks.require_memory(BYTES_FOR_EACH_ENTRY * size, f"statistics of {size:,} separate arms")
+        return untried(self.rng, self._seen, max(size, CHUNK))
+
+    def _end_round(self) -> None:
+        arms = self._untried()
+        if not len(arms):
+            leader = int(self._seen.means.argmax())
+            self._leader = int(self._seen.arms[leader])
+            arms = self._seen.arms.repeat(self._pulls(leader).astype(np.int64))
+        self._round.plan(self.rng, arms)
+        if not len(arms):
+            self._stop()
+
+    def _pulls(self, leader: int) -> Floats:
+        """How often to pull each cell next: not at all, once every rival is out."""
+        counts = self._seen.counts
+        means = self._seen.means
+        noise = Noise(self._seen, leader, self._stated)
+        epsilon = self._tolerance(float(np.ptp(means)), noise.typical)
+        bar = means[leader] + epsilon
+        variances = noise.largest(means - epsilon, bar) ** 2 * (1 / counts + 1 / counts[leader])
+        left = (bar - means) ** 2 < 2 * variances * math.log(len(counts) / self.delta)
+        left &= variances > 2 * noise.least**2
+        left[leader] = False
+        pulls = np.ceil(GROWTH * counts * left)
+        wanted = np.ceil(np.linalg.norm((counts + pulls)[left]))
+        if noise.estimated and not left.any():
+            wanted = LEAST_REPEATS
+        pulls[leader] = max(0.0, wanted - counts[leader])
+        return pulls
