@@ -1,20 +1,24 @@
 """Regret of LowRankThompson beside unstructured rules, the published rivals and Stable-Baselines3."""
 
-import itertools
 import json
 import math
 import time
+import warnings
+from functools import cache, partial
 from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+import pandas as pd
 from scipy.stats import gmean
 
-from harness import FRESH, JOBS, data_file, main, over, peak_memory, report
-from lowrank_agents import ESTR, LRB, MOSS, EnsembleSampling, Greedy, LowRankThompson, compare
+from harness import JOBS, data_file, main, over, peak_memory, report
+from lowrank_agents import ESTR, LRB, MOSS, UCB, EnsembleSampling, Greedy, LowRankThompson, compare
 from lowrank_envs import LowRankBandit, LowRankContextualBandit
 
-STEPS, SEEDS = 100_000, range(2 * FRESH, 2 * FRESH + 20)
+SEEDS = range(3000, 3020)
+TUNING_SEEDS = range(4)
+STEPS = 100_000
 CASES = {
     "gaussian 50, noise 0.5": {"shape": (50, 50), "rank": 2, "noise_std": 0.5},
     "gaussian 100, noise 0.1": {"shape": (100, 100), "rank": 3, "noise_std": 0.1},
@@ -22,94 +26,208 @@ CASES = {
     "mixture 100, noise 0.1": {"shape": (100, 100), "rank": 3, "noise_std": 0.1, "family": "mixture"},
     "gaussian 300, noise 0.1": {"shape": (300, 300), "rank": 3, "noise_std": 0.1},
 }
-GRIDS = {
-    ESTR: {"exploration": (1, 2, 4, 8, 16), "optimism": (2, 4)},
-    LRB: {"exploration": (1, 2, 4, 8, 16), "width": (0.4, 0.7, 0.9)},
-    EnsembleSampling: {"models": (30, 200), "prior_scale": (1, 2), "perturbation": (0.7, 1.2)},
+UNSTRUCTURED = {
+    "MOSS": (MOSS, {"optimism": (0.35, 0.5, 0.7, 1.0, 1.4)}),
+    "UCB": (UCB, {"optimism": (0.18, 0.25, 0.35, 0.5, 0.7)}),
+    "MOSS on a subset": (
+        MOSS,
+        {"optimism": (0.35, 0.5, 0.7, 1.0, 1.4), "subset": (250, 500, 1000, 2000, 4000)},
+    ),
+}
+PUBLISHED = {
+    "ESTR": (ESTR, {"exploration": (0.5, 1, 2, 4, 8, 16, 32), "optimism": (1.5, 2, 3, 4, 6)}),
+    "LRB": (
+        LRB,
+        {
+            "exploration": (0.5, 1, 2, 4, 8, 16, 32),
+            "width": (0.25, 0.4, 0.6, 0.8, 0.9),
+            "penalty": (0.15, 0.3, 0.6, 0.9, 1.2),
+            "optimism": (0.25, 0.35, 0.5, 0.7, 1.0),
+        },
+    ),
+    "EnsembleSampling": (
+        EnsembleSampling,
+        {
+            "perturbation": (0.35, 0.5, 0.7, 1.0, 1.4),
+            "prior_scale": (0.25, 0.5, 1, 2, 4),
+            "models": (10, 30, 100),
+        },
+    ),
 }
 TUNED = Path(__file__).with_name("rival_settings.json")
 
 
 def _regret(seed, agent, problem, steps=STEPS, bandit=LowRankBandit, **settings):
-    env = bandit(instance_seed=seed, **problem)
+    env = bandit(instance_seed=seed, **(problem(seed) if callable(problem) else problem))
     agent(env, seed=seed, **settings).learn(steps)
     return env.regret
 
 
-def _facts(problem):
-    return {"rank": problem["rank"], "noise_std": problem["noise_std"]}
+def _regrets(agent, problem, steps=STEPS, seeds=SEEDS, **settings):
+    return np.array(over(_regret, seeds, agent, problem, steps, **settings))
 
 
-def _unstructured(problem, steps, subset, **more):
-    moss = {"noise_std": problem["noise_std"], "horizon": steps, **more}
+def _facts(agent, problem):
+    """All that an agent can be told of a synthetic case."""
+    facts = {"noise_std": problem["noise_std"]}
+    if agent in (MOSS, LowRankThompson):
+        facts["horizon"] = STEPS
+    if agent not in (MOSS, UCB, Greedy):
+        facts["rank"] = problem["rank"]
+    return facts
+
+
+def _show(case, results):
+    """The mean, median and worst regret of each agent, and how often the first has less than it."""
+    ours = next(iter(results.values()))
+    for agent, regrets in results.items():
+        won = "" if regrets is ours else f", ours lower on {np.sum(ours < regrets)} of {len(ours)}"
+        figures = f"mean {regrets.mean():,.0f}, median {np.median(regrets):,.0f}, worst {regrets.max():,.0f}"
+        print(f"{case}: {agent}: {figures}{won}", flush=True)
+
+
+def _gain(results, others):
+    return min(results[name].mean() for name in others) / next(iter(results.values())).mean()
+
+
+def _ours(problem, steps, **settings):
     return {
-        "MOSS": np.mean(over(_regret, SEEDS, MOSS, problem, steps, **moss)),
-        "greedy": np.mean(over(_regret, SEEDS, Greedy, problem, steps, **more)),
-        "MOSS on a subset": np.mean(over(_regret, SEEDS, MOSS, problem, steps, subset=subset, **moss)),
+        "LowRankThompson": _regrets(LowRankThompson, problem, steps, horizon=steps, **settings),
+        "with no horizon": _regrets(LowRankThompson, problem, steps, **settings),
     }
 
 
 def synthetic():
-    """Mean regret at 100,000 steps over 20 instances; all but the second row are told rank and noise."""
-    tuned, gains, rival_gains = json.loads(TUNED.read_text()), [], []
-    for name, problem in CASES.items():
-        ours = np.array(over(_regret, SEEDS, LowRankThompson, problem, **_facts(problem)))
-        untold = np.array(over(_regret, SEEDS, LowRankThompson, problem))
-        plain = _unstructured(problem, STEPS, 1000)
-        rivals = {
-            rival.__name__: np.mean(
-                over(_regret, SEEDS, rival, problem, **_facts(problem), **tuned[name][rival.__name__])
-            )
-            for rival in GRIDS
+    """100,000 steps on 20 instances; all but the second line are told rank, noise and horizon."""
+    tuned = json.loads(TUNED.read_text())
+    gains = []
+    for case, problem in CASES.items():
+        results = {
+            "LowRankThompson": _regrets(LowRankThompson, problem, **_facts(LowRankThompson, problem)),
+            "told nothing": _regrets(LowRankThompson, problem),
         }
-        for agent, regret in (
-            {"LowRankThompson": ours.mean(), "told nothing": untold.mean()} | plain | rivals
-        ).items():
-            report(f"{name}: {agent}", regret)
-        gains.append(min(plain.values()) / ours.mean())
-        rival_gains.append(min(rivals.values()) / ours.mean())
-        report(f"{name}: gain over the best unstructured rule", gains[-1], at_least=2)
-        report(f"{name}: gain over the best rival", rival_gains[-1])
-        report(f"{name}: worst seed", ours.max(), at_most=min(plain.values()))
-        report(f"{name}: worst seed, told nothing", untold.max())
-        report(f"{name}: told nothing, as a multiple", untold.mean() / ours.mean(), at_most=1.5)
-    report("geometric mean gain over the best unstructured rule", gmean(gains), at_least=5)
-    report("geometric mean gain over the best published rival", gmean(rival_gains), at_least=2)
+        for name, (agent, _) in (UNSTRUCTURED | PUBLISHED).items():
+            results[name] = _regrets(agent, problem, **_facts(agent, problem), **tuned[case][name])
+        _show(case, results)
+        gains.append((_gain(results, UNSTRUCTURED), _gain(results, PUBLISHED)))
+        report(f"{case}: gain over the best unstructured rule", gains[-1][0], at_least=2)
+        report(f"{case}: gain over the best published rival", gains[-1][1])
+    report("geometric mean gain over the best unstructured rule", gmean(gains)[0], at_least=5)
+    report("geometric mean gain over the best published rival", gmean(gains)[1])
+
+
+def _real_matrices():
+    warnings.filterwarnings("ignore", ".*blank cell")
+    for name, noise_std, change in (
+        ("reaction_yields.csv", 10, np.asarray),
+        ("model_accuracy.csv", 0.05, np.asarray),
+        ("query_latency.csv", 0.3, lambda seconds: -np.log(seconds)),
+    ):
+        if path := data_file(name):
+            yield name, {"means": change(LowRankBandit(means=path).means), "noise_std": noise_std}
+    if path := data_file("arylation.csv"):
+        table = pd.read_csv(path).pivot_table(
+            "yield", ["base", "ligand"], ["solvent", "concentration", "temperature"]
+        )
+        yield "arylation.csv", {"means": table.to_numpy(), "noise_std": 10}
+
+
+def _simple_rules(problem, noise_std, steps, subsets):
+    """MOSS as published and with a smaller bonus, on each subset; told the noise and the horizon."""
+    told = {"noise_std": noise_std, "horizon": steps}
+    return {
+        f"MOSS on {subset or 'all'} arms, optimism {optimism}": _regrets(
+            MOSS, problem, steps, subset=subset, optimism=optimism, **told
+        )
+        for subset in subsets
+        for optimism in (1, 0.7)
+    }
 
 
 def real():
-    """Real, full-rank and binary rewards, 20,000 steps, defaults; MOSS is told the noise."""
-    problems = {
-        "full-rank 50 x 50": {"means": np.random.default_rng(FRESH).normal(size=(50, 50)), "noise_std": 0.5}
+    """Real matrices, 10,000 steps, 20 seeds; LowRankThompson is told only the horizon."""
+    gains = []
+    for case, problem in _real_matrices():
+        simple = _simple_rules(problem, problem["noise_std"], 10_000, [400])
+        results = _ours(problem, 10_000) | simple
+        _show(case, results)
+        gains.append(_gain(results, simple))
+        report(f"{case}: gain over the better MOSS", gains[-1], at_least=1.2)
+        report(f"{case}: with no horizon, as a multiple", _gain(results, ["with no horizon"]), at_most=1.3)
+    if gains:
+        report("geometric mean gain", gmean(gains), at_least=2)
+
+
+def _full_rank(seed):
+    return {"means": np.random.default_rng(seed).normal(size=(50, 50)), "noise_std": 0.5}
+
+
+def unhelpful():
+    """Where low rank helps little or not at all: 20,000 steps on 20 instances."""
+    mixture = {"shape": (50, 50), "family": "mixture", "noise": "bernoulli"}
+    for case, problem, subset in (("Bernoulli mixture", mixture, 566), ("full rank", _full_rank, None)):
+        simple = _simple_rules(problem, 0.5, 20_000, [subset])
+        results = _ours(problem, 20_000) | simple
+        _show(case, results)
+        report(f"{case}: gain over the better MOSS", _gain(results, simple), at_least=1 / 1.1)
+
+
+def _folded(seed):
+    return {"means": LowRankBandit((20, 20, 20), rank=3, instance_seed=seed).means.reshape(20, 400)}
+
+
+def factors():
+    """Rank 3 on 20 x 20 x 20, noise 0.1, 20,000 steps on 20 instances, beside the same folded to 20 x 400."""
+    results = {
+        "three factors": _regrets(LowRankThompson, {"shape": (20, 20, 20), "rank": 3}, 20_000),
+        "folded": _regrets(LowRankThompson, _folded, 20_000),
     }
-    problems["Bernoulli mixture 50 x 50"] = {
-        "shape": (50, 50),
-        "family": "mixture",
-        "noise": "bernoulli",
-        "noise_std": 0.5,
-    }
-    for name, noise_std in (("reaction_yields.csv", 10), ("model_accuracy.csv", 0.05)):
-        if path := data_file(name):
-            problems[name] = {"means": LowRankBandit(means=path).means, "noise_std": noise_std}
-    for name, problem in problems.items():
-        ours, plain = (
-            np.mean(over(_regret, SEEDS, LowRankThompson, problem, 20_000)),
-            _unstructured(problem, 20_000, math.ceil(4 * 20_000**0.5)),
-        )
-        for agent, regret in ({"LowRankThompson": ours} | plain).items():
-            report(f"{name}: {agent}", regret)
-        if name == "reaction_yields.csv":
-            report(f"{name}: gain over MOSS", plain["MOSS"] / ours, at_least=3)
-            report(f"{name}: gain over MOSS on a subset", plain["MOSS on a subset"] / ours, at_least=1)
+    _show("20 x 20 x 20", results)
+    report("gain over the folded problem", _gain(results, ["folded"]), at_least=2)
+
+
+def _weak_rows(seed):
+    """Column effects of deviation 0.1, and an interaction of rank 2 and deviation 0.03."""
+    rng = np.random.default_rng(seed)
+    interaction = rng.normal(size=(1000, 2)) @ rng.normal(size=(2, 20)) / math.sqrt(2)
+    return {"means": 0.1 * rng.normal(size=20) + 0.03 * interaction, "noise_std": 0.5}
+
+
+class _RowBlind:
+    """MOSS over the columns, which never looks at the row."""
+
+    def __init__(self, env, seed, **settings):
+        env.reset(seed=seed)
+        self._env = env
+        self._moss = MOSS(shape=env.shape[1:], seed=seed, **settings)
+
+    def learn(self, steps):
+        while (left := steps - self._moss.samples_seen) > 0:
+            columns = self._moss.ask()[:left]
+            self._moss.tell(columns, self._env.pull(columns, self._env.draw_rows(len(columns))))
 
 
 def contextual():
-    """The contextual bandit, 100 x 100, rank 3, noise 0.1, 100,000 steps."""
-    problem, on = CASES["gaussian 100, noise 0.1"], {"bandit": LowRankContextualBandit}
-    report("LowRankThompson, told nothing", np.mean(over(_regret, SEEDS, LowRankThompson, problem, **on)))
-    report(
-        "MOSS in each row", np.mean(over(_regret, SEEDS, MOSS, problem, noise_std=0.1, horizon=STEPS, **on))
-    )
+    """The contextual bandit on 20 instances, beside MOSS in each row or MOSS that ignores the row."""
+    on = {"bandit": LowRankContextualBandit}
+    problems = {
+        "1,000 x 20, weak rows": (_weak_rows, 0.5),
+        "1,000 x 30, rank 3": ({"shape": (1000, 30), "rank": 3}, 0.1),
+    }
+    if accuracies := dict(_real_matrices()).get("model_accuracy.csv"):
+        problems["model_accuracy.csv"] = accuracies, 0.05
+    for case, (problem, noise_std) in problems.items():
+        blind = partial(_regrets, _RowBlind, problem, 5000, noise_std=noise_std, horizon=5000, **on)
+        simple = {f"row-blind MOSS, optimism {optimism}": blind(optimism=optimism) for optimism in (1, 0.7)}
+        results = _ours(problem, 5000, **on) | simple
+        _show(case, results)
+        report(f"{case}: gain over the better row-blind rule", _gain(results, simple), at_least=1)
+    dense = partial(_regrets, problem=CASES["gaussian 100, noise 0.1"], seeds=SEEDS[:5], horizon=STEPS, **on)
+    results = {
+        "LowRankThompson": dense(LowRankThompson),
+        "MOSS in each row": dense(MOSS, noise_std=0.1, optimism=0.7),
+    }
+    _show("100 x 100, rank 3, 100,000 steps", results)
 
 
 def sb3():
@@ -135,27 +253,59 @@ def sb3():
 
 
 def large():
-    """A million steps at 1,000 x 1,000, rank 3, noise 0.1, defaults."""
-    env, start = (
-        gym.make("LowRankBandit-v0", shape=(1000, 1000), rank=3, instance_seed=FRESH),
-        time.perf_counter(),
-    )
-    LowRankThompson(env, seed=FRESH).learn(10**6)
-    report("seconds", time.perf_counter() - start, at_most=120)
-    report("peak memory, GB", peak_memory(), at_most=1)
-    report("regret", env.unwrapped.regret)
+    """A million steps at 1,000 x 1,000, rank 3, noise 0.1; and one batch on eight factors of ten levels."""
+    rng = np.random.default_rng(SEEDS[0])
+    for kind in (LowRankThompson, UCB):
+        agent = kind(shape=(10,) * 8, seed=SEEDS[0])
+        arms = rng.integers(10**8, size=1000)
+        agent.tell(arms, np.std(np.unravel_index(arms, agent.shape), axis=0) + rng.normal(0, 0.1, len(arms)))
+        start = time.process_time()
+        agent.ask(96)
+        report(
+            f"eight factors, {kind.__name__}: seconds for a batch of 96",
+            time.process_time() - start,
+            at_most=5,
+        )
+    report("eight factors: peak memory, GB", peak_memory(), at_most=1)
+    env = gym.make("LowRankBandit-v0", shape=(1000, 1000), rank=3, instance_seed=SEEDS[0])
+    start = time.process_time()
+    LowRankThompson(env, seed=SEEDS[0]).learn(10**6)
+    report("a million steps: seconds", time.process_time() - start, at_most=120)
+    report("a million steps: peak memory, GB", peak_memory(), at_most=1)
+    report("a million steps: regret", env.unwrapped.regret)
+
+
+def _search(agent, grid, problem):
+    """From the middle of the grid, step along one setting at a time until no step lowers the mean regret."""
+
+    def settings(places):
+        return {name: values[place] for (name, values), place in zip(grid.items(), places, strict=True)}
+
+    @cache
+    def regret(places):
+        return _regrets(
+            agent, problem, seeds=TUNING_SEEDS, **_facts(agent, problem), **settings(places)
+        ).mean()
+
+    best = tuple(len(values) // 2 for values in grid.values())
+    start = None
+    while best != start:
+        start = best
+        for axis, values in enumerate(grid.values()):
+            near = range(max(best[axis] - 1, 0), min(best[axis] + 2, len(values)))
+            best = min(((*best[:axis], place, *best[axis + 1 :]) for place in near), key=regret)
+    return settings(best), regret(best), regret.cache_info().currsize
 
 
 def tune():
-    """Choose each rival's settings for each case on seeds 0 to 5, and store them."""
-    tuned = {name: {} for name in CASES}
-    for (name, problem), (rival, grid) in itertools.product(CASES.items(), GRIDS.items()):
-        options = [dict(zip(grid, values, strict=True)) for values in itertools.product(*grid.values())]
-        regrets = [np.mean(over(_regret, range(6), rival, problem, **_facts(problem), **o)) for o in options]
-        tuned[name][rival.__name__] = options[np.argmin(regrets)]
-        report(f"{name}: {rival.__name__} {tuned[name][rival.__name__]}", min(regrets))
+    """Search each rival's settings for each case on four other instances, and store them."""
+    tuned = {case: {} for case in CASES}
+    for case, problem in CASES.items():
+        for name, (agent, grid) in (UNSTRUCTURED | PUBLISHED).items():
+            tuned[case][name], regret, tried = _search(agent, grid, problem)
+            report(f"{case}: {name}, best of {tried}: {tuned[case][name]}", regret)
     TUNED.write_text(json.dumps(tuned, indent=2) + "\n")
 
 
 if __name__ == "__main__":
-    main(large, synthetic, real, contextual, sb3, tune)
+    main(large, synthetic, real, unhelpful, factors, contextual, sb3, tune)

@@ -7,6 +7,7 @@ import numpy as np
 from lowrank_envs.support import factors
 from lowrank_envs.support.checks import Floats, Ints
 
+from ..rewards.likelihood import clip
 from ..rewards.posterior import Moments, Sampler
 from ..rewards.search import search
 from .optimism import Beliefs, bonus, crowding, entries_to_try, tried_beliefs, untried_beliefs
@@ -77,8 +78,10 @@ def shortlist(
     searching = outlook.fresh or outlook.admitted < entries_to_try(crowd, seen.total, outlook.steps_assured)
 
     def score(entries: Ints, factor: int) -> Floats:
+        if not searching:
+            return clip(sampler.likelihood, moments.means_along(entries, factor))
         means, variances, noises = untried_beliefs(sampler, *moments.along(entries, factor))
-        return means + bonus(variances, noises, steps_left) if searching else means
+        return means + bonus(variances, noises, steps_left)
 
     cells = factors.largest(tried_indices, sum(seen.shape) + len(closed))
     cells = cells[np.argsort(-tried_indices[cells])]

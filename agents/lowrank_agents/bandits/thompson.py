@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lowrank_envs.record import Transitions
 from lowrank_envs.support import checks, factors
 from lowrank_envs.support.checks import Bools, Floats, Ints
 
@@ -33,8 +34,13 @@ FEW_VISITS = 100
 """With fewer visits than this left for each row, a search for interactions would not be repaid."""
 DISTINCT_IN_A_BATCH = 128
 """A batch of a given size is spread over up to this many entries, where too little is known for fewer."""
-_MOST_PASSES = 16  # of the search, for a batch with more entries than the grid has levels
+SHORTLIST_SHARE = 0.25
+"""One search lists an entry for this share of the levels; further down, the best of a level is poor."""
+SHORTEST_LIST = 4
+"""On a small grid, it lists this many all the same."""
+_MOST_PASSES = 16  # of the search: a batch that would need more takes longer lists
 _RECOMMENDING_DRAWS = 24
+_FINALISTS = 32  # by posterior mean, and as many by their own rewards, among which one is recommended
 _NO_ARMS = np.empty(0, np.int64)
 
 
@@ -139,6 +145,11 @@ class LowRankThompson(BanditAgent):
         steps = self._sampler.seen.total
         return min(1 + sum(self.shape) // LEVELS_PER_PULL + int(BATCH_SHARE * steps), CHUNK)
 
+    def _record(self, samples: Transitions) -> None:
+        if self.noise is not None:
+            self._sampler.require_possible(samples.rewards)
+        super()._record(samples)
+
     def _observe(self, arms: Ints, rewards: Floats) -> None:
         seen = self._sampler.seen
         known = seen.size
@@ -164,12 +175,9 @@ class LowRankThompson(BanditAgent):
         """From ``least`` to ``most`` pulls. To reach ``least``, an entry may double its pulls, plus one."""
         outlook = self._outlook(fresh)
         repeats = 1 if fresh else math.ceil(least / min(DISTINCT_IN_A_BATCH, self.n_arms))
-        size = max(self._batch_size(), sum(self.shape) // 4, 4)
-        size = (
-            min(size, sum(self.shape))
-            if least <= _MOST_PASSES * size * repeats
-            else least // repeats // _MOST_PASSES
-        )
+        levels = sum(self.shape)
+        size = min(max(self._batch_size(), math.ceil(SHORTLIST_SHARE * levels), SHORTEST_LIST), levels)
+        size = max(size, least // (repeats * _MOST_PASSES))
         arms = _NO_ARMS
         while len(arms) < least:
             self._advance()
@@ -207,6 +215,9 @@ class LowRankThompson(BanditAgent):
 
     def _grow(self, shape: tuple[int, ...]) -> None:
         self._sampler.grow(shape)
+        self._admitted -= (1 + self._sampler.rank) * (
+            sum(shape) - sum(self.shape)
+        )  # tries for the new levels
         self._planned = _NO_ARMS
         self._sample_expires = 0
         self._forget_recommendation()
@@ -221,7 +232,12 @@ class LowRankThompson(BanditAgent):
 
     @cached_property
     def _recommended(self) -> int:
-        return self._posterior.top().item()
+        """Of the likeliest entries, the one whose mean is highest less one standard error."""
+        seen = self._sampler.seen
+        tried = seen.arms[factors.largest(seen.means, _FINALISTS)]
+        finalists = np.concatenate([self._posterior.top(_FINALISTS), tried])
+        means, variances = self._posterior.entries(finalists)
+        return finalists.item((means - np.sqrt(variances)).argmax())
 
     def _best_arm(self) -> int:
         return self._recommended if self._sampler.seen.total else 0
