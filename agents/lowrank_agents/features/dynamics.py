@@ -11,6 +11,9 @@ from .endings import Endings, end_one, fit_endings, no_endings
 from .neighbours import Singles, singles
 from .regression import Regression, predict_one, regress
 
+# Observations often lie on a surface, as a sine and a cosine do. A fit is free to be steep across it, and a
+# path that strays from it then diverges. Inputs shaken by this many deviations make steepness cost.
+_JITTER = 0.015
 _MARGIN = 0.25  # of each coordinate's range: how far past the data the step may lead
 
 
@@ -64,7 +67,7 @@ def fit_dynamics(
     usual = ~ended if ended.mean() < 0.5 else np.ones(len(ended), bool)
     units = np.array([rewards[usual].mean(), np.ptp(rewards) or 1.0])
     scaled = (rewards - units[0]) / units[1]
-    inputs = np.column_stack([points, codes]).astype(float)
+    inputs = np.column_stack([points + _JITTER * rng.standard_normal(points.shape), codes])
     targets = np.column_stack([reached - points, scaled])
     change = regress(inputs[usual], targets[usual], size, rng)
     seen = np.vstack([points, reached])
