@@ -41,7 +41,6 @@ class ClusterModel(FiniteModel):
         self.extend(steps)
 
     def extend(self, steps: Steps) -> None:
-        """Count those of these steps that come after the ones counted so far."""
         clusters = self._clusters
         starts = range(len(self._labels), len(steps.observations), _BLOCK)
         blocks = (clusters.whiten(steps.observations[start : start + _BLOCK]) for start in starts)
@@ -64,7 +63,7 @@ class ClusterModel(FiniteModel):
 
     @property
     def landmarks(self) -> Floats:
-        return self._origin + self._clusters.mean + self._columns.T @ np.linalg.pinv(self._clusters.whitening)
+        return self._origin + self._clusters.centres
 
     def labels(self, observations: Floats) -> Ints:
         """The cluster of each of (n, d) observations."""

@@ -23,6 +23,7 @@ _RESTARTS = 2  # the second begins in the noise's units, as the first measured t
 _MOST_ROUNDS = 25
 _GAP = 4.0  # in deviations of the noise; cutting up one cloud of points leaves gaps of up to 3.8
 _FALSE_ALARM = 1e-4  # the chance that noise alone makes an observation look like a new state
+_LARGEST_HEAD_START = 10.0  # twice the log odds that its size gives a cluster, lest an outlier split it
 _LEAST_MARGIN = 4.0  # the median log odds of a point's cluster over the next; cutting one cloud gives under 3
 _LEAST_NOISE = 1e-4  # of a coordinate's deviation; float32 rounds at a thousandth of this
 
@@ -57,6 +58,15 @@ class Clusters:
         """(n, r), observations in the noise's units."""
         return singles((observations - self.mean) @ self.whitening)
 
+    @property
+    def centres(self) -> Floats:
+        """(K, d), in the observations' units."""
+        return self.mean + self.columns.T @ np.linalg.pinv(self.whitening)
+
+    def offsets(self, observations: Any) -> Floats:
+        """(n, d), observations less their nearest centres."""
+        return observations - self.centres[_assign(self.columns, self.whiten(observations))]
+
     def admit(self, points: Singles, sizes: Any = None) -> Ints:
         """Let points join clusters or found new ones, in order.
 
@@ -84,7 +94,10 @@ def _admit(
         best = 0
         least = np.inf
         for cluster in range(count):
-            excess = distances[cluster] - size / centres.sizes[cluster]
+            members = centres.sizes[cluster]
+            excess = distances[cluster] - size / members
+            if excess - _LARGEST_HEAD_START < least:
+                excess -= min(2 * np.log(members), _LARGEST_HEAD_START)
             if excess < least:
                 least = excess
                 best = cluster

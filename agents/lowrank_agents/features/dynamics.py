@@ -14,6 +14,8 @@ from .regression import Regression, predict_one, regress
 # Observations often lie on a surface, as a sine and a cosine do. A fit is free to be steep across it, and a
 # path that strays from it then diverges. Inputs shaken by this many deviations make steepness cost.
 _JITTER = 0.015
+_WALL_HITS = 3  # one is any largest value, and a second may be a repeated episode
+_LEAST_FREE = 0.25  # a coordinate with fewer of its steps off the walls is a switch
 _MARGIN = 0.25  # of each coordinate's range: how far past the data the step may lead
 
 
@@ -68,18 +70,38 @@ def fit_dynamics(
     units = np.array([rewards[usual].mean(), np.ptp(rewards) or 1.0])
     scaled = (rewards - units[0]) / units[1]
     inputs = np.column_stack([points + _JITTER * rng.standard_normal(points.shape), codes])
-    targets = np.column_stack([reached - points, scaled])
-    change = regress(inputs[usual], targets[usual], size, rng)
     seen = np.vstack([points, reached])
+    at_floor = _at_wall(-reached, -seen)
+    at_ceiling = _at_wall(reached, seen)
+    changes = _uncensored(inputs, (reached - points).astype(float), at_floor, at_ceiling)
+    change = regress(inputs[usual], np.column_stack([changes, scaled])[usual], size, rng)
     margin = _MARGIN * np.ptp(seen, axis=0)
-    least = np.append(seen.min(axis=0) - margin, scaled[usual].min())
-    largest = np.append(seen.max(axis=0) + margin, scaled[usual].max())
+    least = np.append(seen.min(axis=0) - margin * ~at_floor.any(axis=0), scaled[usual].min())
+    largest = np.append(seen.max(axis=0) + margin * ~at_ceiling.any(axis=0), scaled[usual].max())
     endless = Dynamics(change, no_endings(size, inputs.shape[1]), singles(np.array([least, largest])), units)
     # Endings are told from the predicted points, since those are what the classifier will be shown.
     predicted = hold(endless, points, codes, 1)
     inputs[:, :size] = predicted.points[:, 1]
     payments = (rewards - predicted.rewards[:, 0]) / units[1]
     return endless._replace(endings=fit_endings(inputs, size, ended, payments))
+
+
+def _at_wall(reached: Singles, seen: Singles) -> Bools:
+    """(n, r), where a step ended at exactly a coordinate's largest value, if steps keep doing so."""
+    hits = reached == seen.max(axis=0)
+    return hits & (hits.sum(axis=0) >= _WALL_HITS)
+
+
+def _uncensored(inputs: Floats, changes: Floats, at_floor: Bools, at_ceiling: Bools) -> Floats:
+    """The changes as they would have been with no walls, by a linear guess. The limits put the walls back."""
+    terms = np.column_stack([inputs, np.ones(len(inputs))])
+    free = ~(at_floor | at_ceiling)
+    for axis in np.flatnonzero(~free.all(axis=0) & (free.mean(axis=0) > _LEAST_FREE)):
+        column = changes[:, axis]
+        guess = terms @ np.linalg.lstsq(terms[free[:, axis]], column[free[:, axis]], rcond=1e-6)[0]
+        cut_short = np.where(guess > column, at_ceiling[:, axis], at_floor[:, axis])
+        column[cut_short] = guess[cut_short]
+    return changes
 
 
 def hold(dynamics: Dynamics, points: Singles, codes: Singles, steps: int) -> Paths:

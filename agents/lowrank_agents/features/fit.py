@@ -6,7 +6,7 @@ from lowrank_envs.support.checks import Floats
 
 from .choices import Choices
 from .cluster_model import ClusterModel
-from .clusters import MOST_CLUSTERS, exact_clusters, find_clusters
+from .clusters import MOST_CLUSTERS, Clusters, exact_clusters, find_clusters
 from .history import Steps
 from .landmarks import MOST_LANDMARKS, LandmarkModel
 from .model import FiniteModel
@@ -15,6 +15,7 @@ from .neighbours import nearest, singles
 _CLUSTER_SAMPLES = 2048  # at random, and as many of the latest, among which the newest states are common
 _LEAST_REPEATS = 4  # of an observation on average, for the observations to count as a finite set
 _PAIR_SAMPLES = 500  # few, so that neighbours lie further apart than a sensor's noise
+_LINGERING = 0.5  # a correlation; chance gives a tenth in the first hundred steps
 _ACTION_GAP = 10.0  # in deviations: neighbours are sought among the steps of one action
 _LEAST_PERSISTENCE = (
     0.2  # a median cosine; noise that is drawn anew gives zero, and smooth dynamics nearly one
@@ -46,6 +47,8 @@ def fit_model(
         clusters = exact_clusters(distinct)
     elif _persistence(steps, choices, rng) < _LEAST_PERSISTENCE:
         clusters = find_clusters(distinct)
+        if clusters is not None and _noise_lingers(steps, clusters):
+            clusters = None
     if clusters is None:
         return LandmarkModel(steps, choices, rank or MOST_LANDMARKS, rng)
     return ClusterModel(steps, choices, clusters)
@@ -54,6 +57,14 @@ def fit_model(
 def _firsts(rows: np.ndarray) -> list[int]:
     """The place of one copy of each distinct row."""
     return sorted({row.tobytes(): place for place, row in enumerate(rows)}.values())
+
+
+def _noise_lingers(steps: Steps, clusters: Clusters) -> bool:
+    """Whether some coordinate's offset from its cluster's centre outlasts a step: then it is state."""
+    latest = steps.select(slice(-_CLUSTER_SAMPLES, None))
+    before, after = (clusters.offsets(steps.observations[rows]) for rows in (latest.sources, latest.targets))
+    lengths = np.linalg.norm(before, axis=0) * np.linalg.norm(after, axis=0)
+    return bool(((before * after).sum(axis=0) > _LINGERING * lengths).any())
 
 
 def _persistence(steps: Steps, choices: Choices, rng: np.random.Generator) -> float:

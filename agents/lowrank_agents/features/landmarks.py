@@ -29,7 +29,7 @@ _MOST_ENDINGS = 1000  # that are kept first when the steps are too many to fit t
 _DENSITY_SAMPLES = 500
 _DENSITY_NEIGHBOURS = 6
 _DENSITY_POWER = 0.5  # landmarks lie between evenly spread (0) and as dense as the data (1)
-_HOLD_SCALE = 1.8  # over the root of a step's length: longer moves blur less, and shorter ones steer better
+_HOLD_SCALE = 2.0  # over the root of a step's length: longer moves blur less, and shorter ones steer better
 _LONGEST_HOLD = 32
 _ALL_BUT_ENDED = 1e-3  # a path with less chance of having lasted is followed no further
 
@@ -79,13 +79,21 @@ class LandmarkModel(FiniteModel):
         reached = self.coordinates.points(next_states)
         self.dynamics = fit_dynamics(points, codes, sample.rewards, reached, sample.terminated, rng)
 
-        weights = self.coordinates.weights
-        length = np.sqrt(np.median((((reached - points) * weights) ** 2).sum(axis=1)) / (weights**2).sum())
-        self.usual_hold = round(_HOLD_SCALE / np.sqrt(max(length, (_HOLD_SCALE / _LONGEST_HOLD) ** 2))) or 1
-        shifted = self.coordinates._replace(mean=self.coordinates.mean - steps.origin)
-        everywhere = shifted.points(steps.observations)
+        self._shifted = self.coordinates._replace(mean=self.coordinates.mean - steps.origin)
+        everywhere = self._shifted.points(steps.observations)
         self.starts = everywhere[np.setdiff1d(steps.sources, steps.targets)]
         self._spread_landmarks(steps, everywhere[steps.sources], most_landmarks, points[:_DENSITY_SAMPLES])
+        self.usual_hold = self._usual_hold()
+
+    def _usual_hold(self) -> int:
+        """From the length of a step, which is read off the model: the data's depend on how it was steered."""
+        count = len(self.choices)
+        points = self.points[:_DENSITY_SAMPLES].repeat(count, axis=0)
+        paths = hold(self.dynamics, points, np.tile(self.choices.codes, (len(points) // count, 1)), 1)
+        weights = self.coordinates.weights
+        squares = (((paths.points[:, 1] - points) * weights) ** 2).sum(axis=1) / (weights**2).sum()
+        length = np.sqrt(np.median(squares.reshape(-1, count).max(axis=1)))
+        return int(np.clip(round(_HOLD_SCALE / np.sqrt(length + 1e-12)), 1, _LONGEST_HOLD))
 
     def _spread_landmarks(self, steps: Steps, sources: Singles, most: int, typical: Singles) -> None:
         placed = sources * self.coordinates.weights
@@ -97,11 +105,18 @@ class LandmarkModel(FiniteModel):
         self.allowed = steps.allowed[chosen]
         self._columns = singles(placed[chosen].T)
         self.visits = np.zeros((len(chosen), len(self.choices)))
-        cells = nearest(self._columns, placed, 1)[0][:, 0]
-        np.add.at(self.visits, (cells, self.choices.indices(steps.actions)), 1)
-        self._cell_visits = self.visits.sum(axis=1)
+        self.extend(steps)
         self._spacings = nearest(self._columns, placed[chosen], 2)[1][:, 1] + 1e-12
         self._usual_spacing = np.median(self._spacings)
+
+    def extend(self, steps: Steps) -> None:
+        """Only the visits change: the landmarks and the learned step stay as they were fitted."""
+        new = steps.select(slice(int(self.visits.sum()), None))
+        placed = self._shifted.points(steps.observations[new.sources]) * self.coordinates.weights
+        np.add.at(
+            self.visits, (nearest(self._columns, placed, 1)[0][:, 0], self.choices.indices(new.actions)), 1
+        )
+        self._cell_visits = self.visits.sum(axis=1)
 
     @property
     def landmarks(self) -> Floats:
@@ -185,6 +200,10 @@ class LandmarkModel(FiniteModel):
         """(n,), the steps taken within the usual spacing of landmarks around each point."""
         closeness = np.exp(place.squares / (-2 * self._usual_spacing))
         return (self._cell_visits[place.indices] * closeness).sum(axis=1)
+
+    def remoteness(self, place: Place) -> Floats:
+        """(n,), how far each point is from the data: the spacing that steps have there, were they on a plane."""
+        return np.sqrt(place.squares.sum(axis=1) / self._cell_visits[place.indices].sum(axis=1))
 
     def support(self, place: Place) -> Floats:
         """(n, A), the steps of each choice taken within the local spacing of landmarks around each point."""

@@ -10,6 +10,7 @@ from scipy import sparse
 from lowrank_envs.support.checks import Bools, Floats
 
 from .choices import Choices
+from .history import Steps
 
 Reward = Callable[[Floats, Any], Floats]
 """From n observations (n, d) and their actions, numbers or flat vectors, to n rewards."""
@@ -50,6 +51,10 @@ class FiniteModel(ABC):
     @abstractmethod
     def landmarks(self) -> Floats:
         """(K, d), in the observations' units."""
+
+    @abstractmethod
+    def extend(self, steps: Steps) -> None:
+        """Count, at little cost, those of these steps that come after the ones counted so far."""
 
     @abstractmethod
     def features(self, observations: Floats, actions: Any = None) -> sparse.csr_array:

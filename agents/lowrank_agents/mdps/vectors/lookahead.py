@@ -18,6 +18,9 @@ from .plan import Aim, Stance, VectorPlan, unfamiliarity
 
 _DEPTH = 3  # in moves; further on, the errors of the step outweigh the blur that the search avoids
 _WIDTH = 3  # sequences kept after each move
+_CAUTION = 0.03  # only enough to keep near the data where the model sees no other difference
+_PESSIMISM = 0.1  # the step generalises, so a thin place is far from unknown
+_DOUBT_PER_TRY = 0.2  # five tries halve the novelty that a move promises
 _REFINEMENTS = (0.5, 0.25)  # of a Box action, in half sides of the Box
 
 
@@ -33,23 +36,26 @@ class LookaheadPlan(VectorPlan):
 
     def __init__(self, model: LandmarkModel, aim: Aim, spaces: Spaces, hold: int) -> None:
         super().__init__(model, aim, spaces, hold)
+        self._counts_pairs = aim.stance is Stance.SEEK or aim.pessimism > 0
         self._discounts = aim.gamma ** np.arange(hold)
         moves = model.move_landmarks(self._discounts, aim.reward)
         self._beyond = self._unknown_value(moves.rewards)
-        support = model.support(model.locate(model.points)).ravel() if aim.pessimism else None
+        support = model.support(model.locate(model.points)).ravel() if self._counts_pairs else None
         self._solve(model.tables(self._judge(moves, support, hold)))
 
     def _judge(self, moves: Moves, support: Floats | None, length: int) -> Moves:
         """The moves, with the chance that each leaves the model. ``support`` is that of where they began."""
         aim = self._aim
-        if aim.stance is Stance.SEEK:
-            moves = moves._replace(rewards=np.zeros_like(moves.rewards))
-            unknown = unfamiliarity(self._model.crowd(moves.place))
-        elif support is not None:
-            backing = np.minimum(support, self._model.support(moves.place).sum(axis=1))
-            unknown = np.minimum(aim.pessimism * unfamiliarity(backing), 1)
+        model = self._model
+        if support is None:
+            unknown = _CAUTION * unfamiliarity(model.crowd(moves.place))
+        elif aim.stance is Stance.SEEK:
+            # A move that was often tried and still seems to lead somewhere new has run into something.
+            novelty = model.remoteness(moves.place) / (1 + _DOUBT_PER_TRY * support)
+            return moves._replace(rewards=moves.continuing * novelty)
         else:
-            return moves
+            backing = np.minimum(support, model.support(moves.place).sum(axis=1))
+            unknown = np.minimum(aim.pessimism * _PESSIMISM * unfamiliarity(backing), 1)
         leaving = moves.continuing * unknown
         rewards = moves.rewards + aim.gamma**length * leaving * self._beyond
         return Moves(moves.points, moves.place, rewards, moves.continuing - leaving)
@@ -87,7 +93,7 @@ class LookaheadPlan(VectorPlan):
         parents = roots // branches
         earned = np.zeros(len(codes)) if allowed is None else np.where(allowed, 0, -np.inf).ravel()
         weights = np.ones(len(codes))
-        place = model.locate(points) if aim.pessimism else None
+        place = model.locate(points) if self._counts_pairs else None
         for depth in range(1 if aim.stance is Stance.SEEK else _DEPTH, 0, -1):
             length = int(min(self.hold, left))
             left -= length
@@ -105,11 +111,18 @@ class LookaheadPlan(VectorPlan):
             parents = kept.repeat(len(model.choices))
             codes = model.choices.codes[np.arange(len(parents)) % len(model.choices)]
             points = moves.points
-            place = moves.place if aim.pessimism else None
+            place = moves.place if self._counts_pairs else None
             roots = roots[parents]
             earned = earned[parents]
             weights = weights[parents]
         return firsts.reshape(-1, size)[roots[kept[:, 0]]]
+
+    def rehearse(self, starts: Singles, steps: int, judge: "LookaheadPlan") -> Floats:
+        """The returns of this plan in the model from (n, r) points, with ``judge``'s values after ``steps``."""
+        moves = self._model.follow(starts, self.steer, steps, self._aim.gamma)
+        return moves.rewards + self._aim.gamma**steps * moves.continuing * judge._values_at(
+            moves.place, np.inf
+        )
 
     def _values_at(self, place: Place, steps_left: float) -> Floats | float:
         if not steps_left:

@@ -9,8 +9,10 @@ from lowrank_envs.support.spaces import Spaces
 
 from ...features.cluster_model import ClusterModel
 from ...features.model import Tables
-from .plan import Aim, Stance, VectorPlan, unfamiliarity
+from ...planning import solve
+from .plan import SEEKING_GAMMA, Aim, Stance, VectorPlan, unfamiliarity
 
+_WORTH_A_TRY = 0.05  # the discounted chance of getting to an untried pair; a stray cluster gives less
 _TIE = 1e-9  # of the largest value
 
 
@@ -34,7 +36,11 @@ class LookupPlan(VectorPlan):
             unknown = np.where(model.visits, np.minimum(aim.pessimism * unfamiliarity(model.visits), 1), 1)
         rewards = (1 - unknown) * rewards + unknown * self._unknown_value(rewards)
         self._solve(Tables(kernel, rewards, (1 - unknown) * continuing))
-        self._tie = _TIE * np.abs(self.values).max()
+        self._scores = self.q_values / (np.abs(self.values).max() or 1.0)
+        untried = model.allowed & (model.visits == 0)
+        if aim.stance is Stance.TRY and untried.any():
+            reach = solve(kernel, 1.0 * untried, SEEKING_GAMMA, continuing=continuing * model.allowed)
+            self._scores = np.where(reach.values[:, None] > _WORTH_A_TRY, reach.q_values, self._scores)
 
     def _given_rewards(self) -> Floats:
         assert self._aim.reward is not None
@@ -44,10 +50,10 @@ class LookupPlan(VectorPlan):
         return self._aim.reward(self.landmarks.repeat(count, axis=0), actions).reshape(size, count)
 
     def _choose(self, observations: Floats, allowed: Bools | None, rng: Any, step: int) -> Any:
-        table = self.q_values if self.horizon is None else self.q_values[step]
+        table = self._scores if self.horizon is None else self._scores[step]
         scores = table[self._model.labels(observations)]
         if rng is not None:
-            scores += self._tie * rng.random(scores.shape)
+            scores += _TIE * rng.random(scores.shape)
         if allowed is not None:
             scores[~allowed] = -np.inf
         choices = self._model.choices

@@ -15,17 +15,17 @@ from ...features.model import FiniteModel
 from ...planning.problem import checked_gamma
 from .functions import batched_reward
 from .learner import VectorLearner
-from .plan import Aim, Stance, VectorPlan, for_each
+from .plan import SEEKING_GAMMA, Aim, Stance, VectorPlan, for_each
 from .planner import make_plan
-
-SEEKING_GAMMA = 0.99
-"""The search for novelty looks about 100 steps ahead."""
 
 _SHORTEST_ROUND = 100  # steps; the first round is random
 _REFIT_GROWTH = 1.25  # so all fits together cost five times the last
-_ROUND_SHARE = 1 / 8  # of the steps so far: two rounds for each fit
-_CLUSTER_ROUND_SHARE = 1 / 100  # counts are cheap to bring up to date, and each new state needs a new plan
+# The length of a round, over the steps so far.
+_EARNING_SHARE = 1 / 8  # a plan for the rewards changes only with a new fit
+_SEEKING_SHARE = 1 / 25  # what was novel soon stops being so
+_CLUSTER_SHARE = 1 / 100  # each new state needs a new plan, which is cheap
 _SEEKING_STEPS = 1000  # all of the first so many steps seek novelty, and a share of √(this / t) later
+_QUICK_STEPS = 10_000  # before, rehearsing a plan would take longer than the steps that it serves
 _RANDOM_SHARE = 0.1  # of a seeking round's actions, so that the step model sees each action everywhere
 
 
@@ -48,7 +48,7 @@ class OnlineVectors(VectorLearner):
         "seeking": "_seeking",
         "sought": "_sought",
     }
-    transient = ("_working_model", "_behaviours")
+    transient = ("_working_model", "_behaviour")
 
     def __init__(self, spaces: Spaces, rank: int | None, gamma: float, seed: int) -> None:
         super().__init__(spaces, rank, gamma, seed)
@@ -58,7 +58,7 @@ class OnlineVectors(VectorLearner):
         self._seeking = True
         self._sought = 0  # the steps of all seeking rounds before this one
         self._working_model: FiniteModel | None = None
-        self._behaviours: dict[bool, VectorPlan] = {}
+        self._behaviour: VectorPlan | None = None
 
     def request(self, generative: bool) -> Rollout:
         """The rest of this round, or the next one."""
@@ -71,18 +71,18 @@ class OnlineVectors(VectorLearner):
             return
         self._sought += self._seeking * (now - self._round_start)
         self._round_start = now
+        self._behaviour = None
         if now >= _REFIT_GROWTH * self._fitted:
             self._fitted = now
             self._working_model = None
-            self._behaviours = {}
         model = self._working()
-        length = max(_SHORTEST_ROUND, _ROUND_SHARE * now)
-        if isinstance(model, ClusterModel):
-            model.extend(self._history.first(now))
-            self._behaviours = {}
-            length = max(2 * math.sqrt(now), _CLUSTER_ROUND_SHARE * now)
-        self._round_end = now + math.ceil(length)
+        model.extend(self._history.first(now))
         self._seeking = self._should_seek(model)
+        if isinstance(model, ClusterModel):
+            length = max(2 * math.sqrt(now), _CLUSTER_SHARE * now)
+        else:
+            length = max(_SHORTEST_ROUND, (_SEEKING_SHARE if self._seeking else _EARNING_SHARE) * now)
+        self._round_end = now + math.ceil(length)
 
     def _should_seek(self, model: FiniteModel) -> bool:
         least, largest = model.reward_range
@@ -95,15 +95,15 @@ class OnlineVectors(VectorLearner):
     def _working(self) -> FiniteModel:
         if self._working_model is None:
             self._working_model = self._fit(self._fitted)
-            if isinstance(self._working_model, ClusterModel):
-                self._working_model.extend(self._history.first(self._round_start))
+            self._working_model.extend(self._history.first(self._round_start))
         return self._working_model
 
-    def _behaviour(self) -> VectorPlan:
-        if self._seeking not in self._behaviours:
+    def _round_plan(self) -> VectorPlan:
+        if self._behaviour is None:
             aim = Aim(Stance.SEEK, SEEKING_GAMMA) if self._seeking else Aim(Stance.TRY, self.gamma)
-            self._behaviours[self._seeking] = make_plan(self._working(), aim, self.spaces)
-        return self._behaviours[self._seeking]
+            quick = self._seeking or self._fitted < _QUICK_STEPS
+            self._behaviour = make_plan(self._working(), aim, self.spaces, quick)
+        return self._behaviour
 
     def _behave(self, observations: Any, allowed: Bools | None = None) -> Any:
         """This round's actions for a batch of flat observations."""
@@ -118,7 +118,7 @@ class OnlineVectors(VectorLearner):
         count = len(observations)
         if not self._fitted:
             return self._choices.draw(rng or np.random.default_rng(self.seed), count, allowed)
-        actions = self._behaviour().choose(observations, allowed, rng)
+        actions = self._round_plan().choose(observations, allowed, rng)
         if self._seeking and rng is not None and not isinstance(self._working_model, ClusterModel):
             random = rng.random(count) < _RANDOM_SHARE
             if random.any():

@@ -13,6 +13,9 @@ from lowrank_envs.support.spaces import Spaces
 from ...features.model import FiniteModel, Reward, Tables
 from ...planning import solve
 
+SEEKING_GAMMA = 0.99
+"""The search for novelty looks about 100 steps ahead."""
+
 _BATCH = 256  # observations that are searched from at once, which bounds the memory
 
 
@@ -94,8 +97,7 @@ class VectorPlan(ABC):
             least = min(least, 0.0)
             largest = max(largest, 0.0)
         span = largest - least or abs(largest) or 1.0
-        length = aim.horizon or 1 / (1 - aim.gamma)
-        return (largest + span) * length if aim.stance is Stance.TRY else least * length - span
+        return least * (aim.horizon or 1 / (1 - aim.gamma)) - span
 
     def _solve(self, tables: Tables) -> None:
         aim = self._aim

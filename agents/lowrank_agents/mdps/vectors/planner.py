@@ -16,14 +16,19 @@ from .lookahead import LookaheadPlan
 from .lookup import LookupPlan
 from .plan import Aim, VectorPlan
 
+_REHEARSALS = 8
+_REHEARSAL_STEPS = 100
+_LEAST_GAIN = 1e-3  # of the range of the values
 
-def make_plan(model: FiniteModel, aim: Aim, spaces: Spaces) -> VectorPlan:
+
+def make_plan(model: FiniteModel, aim: Aim, spaces: Spaces, quick: bool = False) -> VectorPlan:
     """Plan in a model.
 
     Args:
         model: of either kind.
         aim: what the plan is for.
         spaces: the environment's.
+        quick: whether to take moves of the usual length, and not try shorter ones.
 
     Returns:
         The plan.
@@ -31,12 +36,37 @@ def make_plan(model: FiniteModel, aim: Aim, spaces: Spaces) -> VectorPlan:
     if isinstance(model, ClusterModel):
         return LookupPlan(model, aim, spaces)
     assert isinstance(model, LandmarkModel)
-    return LookaheadPlan(model, aim, spaces, _usual_hold(model, aim))
+    endless = aim._replace(horizon=None, gamma=_lasting(aim))
+    usual = LookaheadPlan(model, endless, spaces, _usual_hold(model, aim))
+    best = usual if quick else _shortened(usual, model, endless, spaces)
+    return best if aim.horizon is None else LookaheadPlan(model, aim, spaces, best.hold)
+
+
+def _lasting(aim: Aim) -> float:
+    """The discount that looks about as far ahead as the aim does."""
+    return min(aim.gamma, 1 - 1 / aim.horizon) if aim.horizon else aim.gamma
+
+
+def _shortened(usual: LookaheadPlan, model: LandmarkModel, aim: Aim, spaces: Spaces) -> LookaheadPlan:
+    """Halve the moves for as long as the policy then clearly earns more in the model."""
+    if usual.hold == 1:
+        return usual
+    starts = np.vstack([model.starts[-_REHEARSALS:], model.points[::-1]])[:_REHEARSALS]
+    best = usual
+    returns = usual.rehearse(starts, _REHEARSAL_STEPS, usual)
+    while best.hold > 1:
+        shorter = LookaheadPlan(model, aim, spaces, (best.hold + 1) // 2)
+        gains = shorter.rehearse(starts, _REHEARSAL_STEPS, usual) - returns
+        if gains.mean() <= max(gains.std() / np.sqrt(len(gains)), _LEAST_GAIN * np.ptp(usual.values)):
+            break
+        best = shorter
+        returns = returns + gains
+    return best
 
 
 def _usual_hold(model: LandmarkModel, aim: Aim) -> int:
     """The model's, but a small part of the time that the aim looks ahead."""
-    foresight = aim.horizon or 1 / (1 - aim.gamma)
+    foresight = 1 / (1 - _lasting(aim))
     return max(1, min(model.usual_hold, int(foresight / 4)))
 
 
