@@ -102,10 +102,12 @@ class LandmarkModel(FiniteModel):
         floor = 1e-3 * sparsity.mean() + 1e-12
         chosen = spread(placed, min(most, (len(placed) + 1) // 2), (sparsity + floor) ** -_DENSITY_POWER)
         self.points = sources[chosen]
-        self.allowed = steps.allowed[chosen]
         self._columns = singles(placed[chosen].T)
         self.visits = np.zeros((len(chosen), len(self.choices)))
         self.extend(steps)
+        # The step knows nothing of a discrete action that was never taken.
+        known = self.choices.continuous | self.visits.any(axis=0)
+        self.allowed = steps.allowed[chosen] & known
         self._spacings = nearest(self._columns, placed[chosen], 2)[1][:, 1] + 1e-12
         self._usual_spacing = np.median(self._spacings)
 
@@ -202,7 +204,7 @@ class LandmarkModel(FiniteModel):
         return (self._cell_visits[place.indices] * closeness).sum(axis=1)
 
     def remoteness(self, place: Place) -> Floats:
-        """(n,), how far each point is from the data: the spacing that steps have there, were they on a plane."""
+        """(n,), how far each point is from the data: about the spacing that the steps have there."""
         return np.sqrt(place.squares.sum(axis=1) / self._cell_visits[place.indices].sum(axis=1))
 
     def support(self, place: Place) -> Floats:

@@ -20,7 +20,6 @@ _SHAPED_SCALES = (1.0, 1.6)  # tried with each input's frequencies following its
 _TRIAL_SAMPLES = 1000  # enough to choose the frequencies
 _RIDGES = np.logspace(-6.5, 2, 16)  # for each sample; below the least, float32 could not hold the weights
 _LINEAR_RIDGE = 1e-3  # only to make dependent inputs, such as one-hot actions, solvable
-_FREEDOM_PRICE = 1.2  # above one, since steps of one episode are alike and cross-validation flatters them
 _REGION_SAMPLES = 150  # about as many as there are waves
 _OVERLAP = 225  # an expert also learns from so many samples beyond its region, which hides the seams
 _MOST_REGIONS = 128
@@ -103,7 +102,7 @@ def predict_one(fit: Regression, point: Singles, terms: Singles, outputs: Single
 
 
 def regress(inputs: Floats, targets: Floats, n_placing: int, rng: np.random.Generator) -> Regression:
-    """Fit a smooth function, with its frequencies and ridges chosen by generalised cross-validation.
+    """Fit a smooth function, with its frequencies and ridges chosen by marginal likelihood.
 
     Args:
         inputs: (n, p), in random order and of about unit scale.
@@ -150,7 +149,7 @@ def _terms(frequencies: Floats, phases: Floats, inputs: Floats) -> Floats:
 
 
 def _ridge(terms: Floats, targets: Floats) -> tuple[Floats, Floats]:
-    """Weights (terms, q) with a ridge on the waves alone, and each output's cross-validated squared error."""
+    """Weights (terms, q) with a ridge on the waves alone, and each output's evidence, as a squared error."""
     count = len(terms)
     linear = terms[:, _WAVES:]
     normal = linear.T @ linear + _LINEAR_RIDGE * np.eye(linear.shape[1])
@@ -166,11 +165,10 @@ def _ridge(terms: Floats, targets: Floats) -> tuple[Floats, Floats]:
     eigenvalues = eigenvalues.clip(0)
     loadings = eigenvectors.T @ (waves.T @ rest)
     inverses = 1 / (eigenvalues + count * _RIDGES[:, None])
-    squares = (rest**2).sum(axis=0) - (inverses * (2 - eigenvalues * inverses)) @ loadings**2
-    freedom = (eigenvalues * inverses).sum(axis=1, keepdims=True) + linear.shape[1]
-    spare = 1 - _FREEDOM_PRICE * freedom / count
-    errors = squares.clip(0) / count / np.maximum(spare, 1e-9) ** 2
-    errors[:-1][spare[:-1, 0] <= 0] = np.inf
+    squares = ((rest**2).sum(axis=0) - inverses @ loadings**2).clip(0)
+    freedom = max(count - linear.shape[1], 1)
+    occam = np.log1p(eigenvalues / (count * _RIDGES[:, None])).sum(axis=1, keepdims=True)
+    errors = squares / freedom * np.exp(occam / freedom)
     wave_weights = eigenvectors @ (loadings * inverses[errors.argmin(axis=0)].T)
     return np.vstack([wave_weights, targets_on_linear - waves_on_linear @ wave_weights]), errors.min(axis=0)
 

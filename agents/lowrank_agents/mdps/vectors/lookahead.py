@@ -19,7 +19,7 @@ from .plan import Aim, Stance, VectorPlan, unfamiliarity
 _DEPTH = 3  # in moves; further on, the errors of the step outweigh the blur that the search avoids
 _WIDTH = 3  # sequences kept after each move
 _CAUTION = 0.03  # only enough to keep near the data where the model sees no other difference
-_PESSIMISM = 0.1  # the step generalises, so a thin place is far from unknown
+_GENERALISATION = 10.0  # the step also learns from afar, so each sample nearby stands for many
 _DOUBT_PER_TRY = 0.2  # five tries halve the novelty that a move promises
 _REFINEMENTS = (0.5, 0.25)  # of a Box action, in half sides of the Box
 
@@ -39,23 +39,24 @@ class LookaheadPlan(VectorPlan):
         self._counts_pairs = aim.stance is Stance.SEEK or aim.pessimism > 0
         self._discounts = aim.gamma ** np.arange(hold)
         moves = model.move_landmarks(self._discounts, aim.reward)
+        # Where lasting pays and episodes do end, a place that was never seen may be one more ending.
+        self._wary = model.can_end and moves.rewards.min() >= 0
         self._beyond = self._unknown_value(moves.rewards)
         support = model.support(model.locate(model.points)).ravel() if self._counts_pairs else None
         self._solve(model.tables(self._judge(moves, support, hold)))
 
-    def _judge(self, moves: Moves, support: Floats | None, length: int) -> Moves:
+    def _judge(self, moves: Moves, support: Any, length: int) -> Moves:
         """The moves, with the chance that each leaves the model. ``support`` is that of where they began."""
         aim = self._aim
         model = self._model
-        if support is None:
-            unknown = _CAUTION * unfamiliarity(model.crowd(moves.place))
-        elif aim.stance is Stance.SEEK:
+        if aim.stance is Stance.SEEK:
             # A move that was often tried and still seems to lead somewhere new has run into something.
             novelty = model.remoteness(moves.place) / (1 + _DOUBT_PER_TRY * support)
             return moves._replace(rewards=moves.continuing * novelty)
-        else:
+        unknown = _CAUTION * unfamiliarity(model.crowd(moves.place)) if self._wary else 0.0
+        if aim.pessimism:
             backing = np.minimum(support, model.support(moves.place).sum(axis=1))
-            unknown = np.minimum(aim.pessimism * _PESSIMISM * unfamiliarity(backing), 1)
+            unknown = np.maximum(unknown, unfamiliarity(_GENERALISATION * backing / aim.pessimism))
         leaving = moves.continuing * unknown
         rewards = moves.rewards + aim.gamma**length * leaving * self._beyond
         return Moves(moves.points, moves.place, rewards, moves.continuing - leaving)
@@ -118,7 +119,7 @@ class LookaheadPlan(VectorPlan):
         return firsts.reshape(-1, size)[roots[kept[:, 0]]]
 
     def rehearse(self, starts: Singles, steps: int, judge: "LookaheadPlan") -> Floats:
-        """The returns of this plan in the model from (n, r) points, with ``judge``'s values after ``steps``."""
+        """Its returns in the model from (n, r) points, with ``judge``'s values after ``steps``."""
         moves = self._model.follow(starts, self.steer, steps, self._aim.gamma)
         return moves.rewards + self._aim.gamma**steps * moves.continuing * judge._values_at(
             moves.place, np.inf
