@@ -11,13 +11,13 @@ import numpy as np
 
 from lowrank_agents import LowRankRL
 
-FOLDER = Path(os.environ.get("LOWRANK_RESULTS", "build/curves"))
+FOLDER = Path(os.environ.get("LOWRANK_RESULTS", "out/curves"))
 """Delete a run's file to measure it again."""
 
 OURS = "LowRankRL"
 EPISODES = 100
 SCREEN = 10  # episodes; the full number is played only if these come near the return sought
-NEAR = 0.15
+NEAR = 0.1
 CHECKS = [round(250 * 2 ** (third / 3)) for third in range(37)]
 
 
@@ -34,7 +34,7 @@ class Task(NamedTuple):
 
     @property
     def label(self):
-        return "-".join([self.name, *(f"{key}{value}" for key, value in self.settings)])
+        return "-".join([self.name.rpartition(":")[2], *(f"{key}{value}" for key, value in self.settings)])
 
 
 class Point(NamedTuple):
@@ -61,12 +61,13 @@ def mean_return(agent, task, episodes, seed):
     return float(totals.mean())
 
 
-def check(agent, task, steps, seconds, in_full=False):
-    if not in_full:
+def check(agent, task, steps, seconds, episodes=None):
+    if episodes is None:
         screened = mean_return(agent, task, SCREEN, seed=steps)
         if screened < task.goal - NEAR * abs(task.goal):
             return Point(steps, seconds, screened, SCREEN)
-    return Point(steps, seconds, mean_return(agent, task, EPISODES, seed=steps + SCREEN), EPISODES)
+        episodes = EPISODES
+    return Point(steps, seconds, mean_return(agent, task, episodes, seed=steps + SCREEN), episodes)
 
 
 def first_reach(curve, task):
@@ -74,7 +75,7 @@ def first_reach(curve, task):
     return next((point for point in curve if point.episodes == EPISODES and point.mean >= task.goal), None)
 
 
-def our_curve(task, seed, checks, in_full):
+def our_curve(task, seed, checks, in_full, episodes=EPISODES):
     """Checked at ``checks`` until it first has the return, and at ``in_full`` in any case."""
     agent = LowRankRL(task.make(), seed=seed)
     curve = []
@@ -87,7 +88,7 @@ def our_curve(task, seed, checks, in_full):
             start = time.process_time()
             agent.plan()
             seconds = learning + time.process_time() - start
-            curve.append(check(agent, task, steps, seconds, steps in in_full))
+            curve.append(check(agent, task, steps, seconds, episodes if steps in in_full else None))
     return curve
 
 
