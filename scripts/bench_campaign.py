@@ -1,6 +1,6 @@
 """Campaigns replayed on whole tables of results: experiments to reach the top 1%, intervals, and time.
 
-LOWRANK_SEEDS lowers the number of replays. BayBE gets a twentieth of them, and Optuna half.
+LOWRANK_SEEDS lowers the number of replays. BayBE gets a twentieth of them, and Optuna a quarter.
 """
 
 import os
@@ -178,7 +178,7 @@ def replay(seed, make_task, method):
 
 def compare(tasks, methods, seeds=SEEDS):
     for make_task, method in product(tasks, methods):
-        count = max(seeds // {BayBE: 20, Optuna: 2}.get(method, 1), 2)
+        count = max(seeds // {BayBE: 20, Optuna: 4}.get(method, 1), 2)
         needed, seconds = zip(*over(replay, range(FRESH, FRESH + count), make_task, method), strict=True)
         error = np.std(needed, ddof=1) / count**0.5
         each = np.median([time for times in seconds for time in times] or [np.nan])
@@ -202,7 +202,7 @@ def packages():
 def descriptors():
     """Descriptors that are real, noise and telling; and a new aryl halide."""
     compare([described, noise_for_descriptors, telling_descriptors], [Ours, GaussianProcess], SEEDS // 2)
-    compare([new_halide, new_halide_undescribed], [Ours, GaussianProcess], 3 * SEEDS // 10)
+    compare([new_halide, new_halide_undescribed], [Ours, GaussianProcess], 3 * SEEDS // 20)
 
 
 def others():

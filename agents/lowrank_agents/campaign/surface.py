@@ -166,8 +166,10 @@ class KernelSurface(Surface):
         region, count, sign, unknown = request
         candidates = self._candidates(request, rng)
         fit = self.posterior.fit
-        rivals = fit.mode.data.entries[region.spans(fit.mode.data.entries)]
-        best = np.max(sign * fit.mode.means(rivals), initial=-np.inf)
+        data = fit.mode.data
+        # The result to beat is the best one seen, unless repeats have shown how much of that is luck.
+        scores = fit.mode.means(data.entries) if data.repeats else data.values
+        best = np.max(sign * scores[region.spans(data.entries)], initial=-np.inf)
         first = min(count, MOST_ASSUMED)
         places = picks.by_improvement(fit.draws, candidates, unknown[-MOST_ASSUMED:], best, first, sign, rng)
         if first == count:

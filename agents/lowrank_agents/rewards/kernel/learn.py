@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import ndtri
 
 from lowrank_envs.support.checks import Floats, Ints
 
@@ -16,6 +17,8 @@ TOLERANCE = 0.1
 """A gain in log posterior below this is far inside the posterior's own width."""
 LONGEST_STEP = 2.0
 """In any one hyperparameter. They are logarithms, and the quadratic model holds no further."""
+SLACK = 2.0
+"""How far the log posterior of a draw may lie below what the normal law gives it."""
 _MOST_STEPS = 25
 _MOST_HALVINGS = 4
 _DIFFERENCE = 1e-5
@@ -27,11 +30,26 @@ class Laplace(NamedTuple):
     mode: Floats
     precision: Floats
 
-    def draws(self, pairs: int) -> Floats:
-        """Pairs of draws that lie opposite each other. They are the same on every call."""
-        normals = np.random.default_rng(0).standard_normal((len(self.mode), pairs))
+    def draws(self, mode: Solution, pairs: int) -> list[Solution]:
+        """Solutions at pairs of opposite draws from a Latin hypercube, the same on every call.
+
+        The posterior is flat on one side of a small variance and steep on the other. So a draw that is far
+        less likely than the normal law says is drawn in toward the mode.
+        """
+        rng = np.random.default_rng(0)
+        quantiles = ndtri((pairs + 0.5 + np.arange(pairs)) / (2 * pairs))
+        normals = rng.permuted(np.tile(quantiles, (len(self.mode), 1)), axis=1)
+        normals *= rng.choice([-1, 1], normals.shape)
         steps = np.linalg.solve(np.linalg.cholesky(self.precision).T, normals).T
-        return self.mode + np.concatenate([steps, -steps])
+        solutions = []
+        for step in [*steps, *-steps]:
+            least = _log_posterior(mode) - step @ self.precision @ step / 2 - SLACK
+            for halved in range(_MOST_HALVINGS):
+                solution = Solution(mode.kernel, self.mode + step / 2**halved, mode.data)
+                if _log_posterior(solution) > least:
+                    break
+            solutions.append(solution)
+        return solutions
 
 
 def learn(kernel: ProductKernel, data: Data) -> Laplace:

@@ -12,7 +12,7 @@ from lowrank_envs.support.checks import Floats, Ints
 from .. import strays
 from ..likelihood import BERNOULLI, POISSON, Likelihood, clip, variance_function
 from ..observations import Observations
-from .learn import MOST_CELLS, learn, sample_of
+from .learn import MOST_CELLS, Laplace, learn, sample_of
 from .levels import Levels
 from .product import ProductKernel
 from .solve import Data, Solution, evidence_of_noise
@@ -148,8 +148,8 @@ class KernelPosterior:
             *(fits[choice] if len(tried) == len(cells) else self._fit(cells, warps[choice]))
         )
 
-    def _fit(self, cells: Ints, warp: Warp, varying: bool = False) -> tuple[Fit, Floats]:
-        """The fit at the mode, and draws around it. If ``varying``, the noise follows the likelihood's V."""
+    def _fit(self, cells: Ints, warp: Warp, varying: bool = False) -> tuple[Fit, Laplace]:
+        """The fit at the mode, and the law around it. If ``varying``, the noise follows the likelihood's V."""
         seen = self._seen
         ranges = seen.highs[cells] - seen.lows[cells]
         slopes = (warp.score(seen.highs[cells]) - warp.score(seen.lows[cells])) / np.where(ranges, ranges, 1)
@@ -164,12 +164,12 @@ class KernelPosterior:
             data = data._replace(counts=data.counts / spreads, scatter=np.sum(scatters / spreads))
             laplace = learn(self._kernel, data)
             mode = Solution(self._kernel, laplace.mode, data)
-        return Fit(cells, warp, mode, [mode]), laplace.draws(PAIRS_OF_DRAWS)
+        return Fit(cells, warp, mode, [mode]), laplace
 
-    def _with_draws(self, fit: Fit, draws: Floats) -> Fit:
+    def _with_draws(self, fit: Fit, laplace: Laplace) -> Fit:
         if len(fit.cells) > MOST_CELLS / 2:
             return fit
-        return fit._replace(draws=[Solution(self._kernel, hyper, fit.mode.data) for hyper in draws])
+        return fit._replace(draws=laplace.draws(fit.mode, PAIRS_OF_DRAWS))
 
     def _leave_out_suspects(self, apart: Ints) -> None:
         """Refit without the single results that look odd, and keep that fit if it cannot account for them.

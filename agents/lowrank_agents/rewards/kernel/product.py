@@ -16,9 +16,9 @@ FACTOR_SPREAD = 1.1
 """The deviation of a factor's log v: in a screen, some factors matter ten times as much as others."""
 SHARED_SPREAD = 0.8
 """The deviation of a shift of every log v, which makes the table more additive or less."""
-ROUGHNESS = 0.1
+ROUGHNESS = 0.03
 """The typical variance of noise and residual beyond the product's, as a share of the signal's."""
-ROUGHNESS_SPREAD = 2.0
+ROUGHNESS_SPREAD = 2.5
 """The deviation of its logarithm, which lets the results be anything from exact to mostly noise."""
 SPLIT_SPREAD = 1.8
 """The deviation of the log odds of residual against noise, for which the share is about uniform."""
