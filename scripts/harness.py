@@ -10,8 +10,8 @@ from typing import Any
 
 from joblib import Parallel, delayed, parallel_config
 
-FRESH = 1000
-"""Reported figures use seeds from here up. Defaults were tuned on seeds below it."""
+FRESH = 3000
+"""Reported figures use seeds from here up. Defaults were tuned on seeds below 1000."""
 
 JOBS = int(os.environ.get("LOWRANK_JOBS", os.cpu_count() or 1))
 
