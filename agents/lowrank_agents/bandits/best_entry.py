@@ -5,6 +5,7 @@ from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any, ClassVar, Self
 
+from lowrank_envs.record import Transitions
 from lowrank_envs.support import checks
 from lowrank_envs.support.checks import Floats, Ints
 
@@ -106,6 +107,10 @@ class BestEntryAgent(BanditAgent):
     def _choose(self, count: int | None) -> Ints:
         return self._repeat(self._best_arm(), count) if self.done else self._round.take(self.rng, count)
 
+    def _record(self, samples: Transitions) -> None:
+        self._stated.require_possible(self._seen, samples.rewards)
+        super()._record(samples)
+
     def _observe(self, arms: Ints, rewards: Floats) -> None:
         self._seen.add(arms, rewards)
         self._round.told(len(arms))
@@ -125,9 +130,9 @@ class BestEntryAgent(BanditAgent):
         """``epsilon``, or else its default for that range of the means and that noise."""
         return max(RANGE_SHARE * spread, NOISE_SHARE * noise_std) if self.epsilon is None else self.epsilon
 
-    def _may_hide_rare_rewards(self) -> bool:
-        """Whether all rewards so far are equal, and are too few to show that no entry differs."""
-        return self._seen.flat and self.samples_seen < self.n_arms * math.log(self.n_arms / self.delta)
+    def _may_hide_rare_rewards(self, entries: int) -> bool:
+        """Whether all rewards so far are equal, and too few to show that none of so many entries differs."""
+        return self._seen.flat and self._seen.total < entries * math.log(entries / self.delta)
 
     def _stop(self) -> None:
         self.stopping_time = self.samples_seen

@@ -12,18 +12,20 @@ from lowrank_envs.support.checks import Floats, Ints
 
 from .best_entry import BYTES_FOR_EACH_ENTRY, UNFINISHED, VERIFIED, BestEntryAgent
 from .verification.noise import Noise
+from .verification.standings import CHALLENGE_PULLS
 from .verification.verifier import Verifier
 
 HEAVY_TAILS = 2.0
 """Real residuals are not Gaussian: where there is one, a search allows for this multiple of τ."""
-GUESSING_PULLS = 1.0
-"""Pulls for each entry, after which a guess that must be verified anyway is not worth improving."""
 LARGEST_VERIFIED = 10**7
 """A grid of more entries takes gigabytes to verify, so only ``certify=True`` does it."""
 CONTRADICTION = 1e-3
 """The chance that rewards which follow the model are taken to contradict it, in one look."""
+SHARPER = 0.5
+"""An entry's own interval replaces the model's if it is this much narrower: the model has its noise wrong."""
 
 ON_THE_MODEL = "the low-rank model"
+AT_THE_CEILING = "its own rewards, which put it within epsilon of the upper bound, with no model"
 
 
 class Entry(NamedTuple):
@@ -92,6 +94,8 @@ class GuessAndVerify(BestEntryAgent):
         "rivals": "_rivals",
     }
     transient: ClassVar = ("_verifiable",)
+    _guessing_pulls: ClassVar[float] = 1.0
+    """Pulls for each entry, after which a guess that must be verified anyway is not worth improving."""
 
     def __init__(self, env: Any, *, rank: int | None, certify: bool | None, **settings: Any) -> None:
         super().__init__(env, **settings)
@@ -111,8 +115,10 @@ class GuessAndVerify(BestEntryAgent):
     @property
     def rests_on(self) -> str:
         """What ``best_entry`` rests on, in words."""
+        if self.done and not self._verifying:
+            return ON_THE_MODEL
         if self.done:
-            return VERIFIED if self._verifying else ON_THE_MODEL
+            return VERIFIED if self._seen.size == self.n_arms else AT_THE_CEILING
         if not (self._sure or self._verifying):
             guess = f", so this is a guess by {ON_THE_MODEL}" if self.samples_seen else ""
             return UNFINISHED + guess
@@ -125,7 +131,8 @@ class GuessAndVerify(BestEntryAgent):
     def top(self, k: int = 5, level: float = 0.95) -> list[Any]:
         """The entries with the largest estimated means, whether or not the search is done.
 
-        The estimates are the model's, but an entry whose own rewards contradict it is judged by those alone.
+        The estimates are the model's, but an entry is judged by its own rewards where they contradict the
+        model, or say far more.
 
         Args:
             k: how many.
@@ -143,8 +150,10 @@ class GuessAndVerify(BestEntryAgent):
         proven = seen.arms[factors.largest(seen.means - self._surprising() * errors, k)]
         arms, means, lows, highs = self._estimates(k, np.append(proven, self._best_arm()), z)
         cells = seen.find(arms)
-        own = (cells >= 0) & (np.abs(seen.means[cells] - means) > self._surprising() * errors[cells])
-        own &= (seen.means[cells] < lows) | (seen.means[cells] > highs)
+        surprises = (seen.means[cells] - means) / errors[cells] / self._surprising()
+        sharper = 2 * z * errors[cells] < SHARPER * (highs - lows)
+        repeated = seen.counts[cells] >= CHALLENGE_PULLS
+        own = (cells >= 0) & ((surprises < -1) | repeated & (sharper | (surprises > 1)))
         ends = seen.means[cells] + np.outer([0, -z, z], errors[cells])
         table = np.where(own, np.clip(ends, seen.lowest, seen.highest), [means, lows, highs])
         order = np.lexsort((arms != self._best_arm(), -table[0]))[:k]
@@ -168,7 +177,7 @@ class GuessAndVerify(BestEntryAgent):
     def _end_round(self) -> None:
         seen = self._seen
         self._verifier.settle(seen)
-        if self._may_hide_rare_rewards():
+        if self._may_hide_rare_rewards(self.n_arms):
             self._round.plan_uniform(math.ceil(self.samples_seen / 2))
         elif self._verifying:
             self._verify()
@@ -183,10 +192,11 @@ class GuessAndVerify(BestEntryAgent):
         self._leader = guess.leader
         self._sure = guess.sure
         self._rejected = guess.rejected or (guess.sure and self._contradicted(guess))
+        patience = self.n_arms * (1.0 if self._rejected else self._guessing_pulls)
         if not (self.certify or self._rejected):
             if guess.sure:
                 self._stop()
-        elif self._verifiable and (guess.sure or self.samples_seen >= GUESSING_PULLS * self.n_arms):
+        elif self._verifiable and (guess.sure or self.samples_seen >= patience):
             self._verifying = True
             self._verifier.guesses = guess.means
             self._verify()

@@ -74,6 +74,7 @@ class LowRankLUCB(GuessAndVerify):
     """
 
     any_factors: ClassVar[bool] = True
+    _guessing_pulls: ClassVar[float] = 4.0  # its pulls go to the closest rivals, which need them anyway
     saved: ClassVar = {"sampler": "_sampler"}
 
     def __init__(

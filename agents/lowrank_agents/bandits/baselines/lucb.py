@@ -112,11 +112,12 @@ class LUCB(BestEntryAgent):
         counts = self._seen.counts
         means = self._seen.means
         noise = Noise(self._seen, leader, self._stated)
-        epsilon = self._tolerance(float(np.ptp(means)), noise.typical)
+        epsilon = self._tolerance(float(np.ptp(means)), noise.scale)
         bar = means[leader] + epsilon
         variances = noise.largest(means - epsilon, bar) ** 2 * (1 / counts + 1 / counts[leader])
         left = (bar - means) ** 2 < 2 * variances * math.log(len(counts) / self.delta)
         left &= variances > 2 * noise.least**2
+        left |= noise.estimated and self._may_hide_rare_rewards(len(counts))
         left[leader] = False
         pulls = np.ceil(GROWTH * counts * left)
         wanted = np.ceil(np.linalg.norm((counts + pulls)[left]))

@@ -19,6 +19,8 @@ ERRORS = 2.0
 """The standard errors by which an estimated variance is raised, or by which an entry's own must stand out."""
 ROUNDING = 1e-12
 """The least deviation, relative to the size of the rewards: smaller differences are rounding."""
+FLAT_SCALE = 0.02
+"""What stands for the noise while 0/1 rewards are all equal: a default ε is then a thousandth."""
 _SMALLEST = 1e-100  # stands in for that size where all rewards are 0
 
 
@@ -28,6 +30,22 @@ class Stated(NamedTuple):
     noise_std: float | None = None
     noise: str | None = None
     bounds: kinds.Bounds | None = None
+
+    def require_possible(self, seen: Observations, rewards: Floats) -> None:
+        """Refuse further rewards that the stated kind of noise cannot give."""
+        if self.noise is None:
+            return
+        values = np.append(rewards, [seen.lowest, seen.highest] if seen.total else [])
+        together = Observations.of((1,), np.zeros(len(values), np.int64), values)
+        likelihood = kinds.from_values(together, self.noise, self.bounds)
+        if (
+            likelihood.kind == BERNOULLI
+            and not likelihood.low <= values.min() <= values.max() <= likelihood.high
+        ):
+            raise ValueError(
+                f"noise='bernoulli' needs rewards within bounds={self.bounds}, "
+                f"but they span [{values.min():g}, {values.max():g}]"
+            )
 
 
 class Noise:
@@ -65,6 +83,12 @@ class Noise:
             self.typical = max(math.sqrt(_variance_near(seen, leader)), self.least)
             self._excess = np.maximum(np.sqrt(_least_variances(seen)) / self.typical, 1.0)
 
+    @property
+    def scale(self) -> float:
+        """The deviation that a default ε goes by."""
+        low, high = self._ends
+        return FLAT_SCALE * (high - low) if self.two_valued and self._seen.flat else self.typical
+
     def at(self, level: Any) -> Any:
         """The deviation of a typical entry whose mean is ``level``, a number or an array.
 
@@ -93,7 +117,8 @@ class Noise:
 
     def largest(self, lows: Floats, high: float) -> Floats:
         """Each cell's largest deviation at any level between its item of ``lows`` and ``high``."""
-        return self.of_cells(np.clip(sum(self._ends) / 2, lows, high) if self.two_valued else high)
+        level = np.clip(sum(self._ends) / 2, lows, high) if self.two_valued else high
+        return np.maximum(self.of_cells(level), self.typical)
 
     def _smoothed_means(self) -> Floats:
         """With one imagined reward between the two values, so that no short run passes for noiseless."""

@@ -96,6 +96,8 @@ class Verifier:
         """
         unseen = math.prod(seen.shape) - seen.size
         cell = int(seen.find(np.array(leader)))
+        if math.prod(seen.shape) == 1:
+            return Plan(leader, np.empty(0, np.int64), 0)
         if cell < 0:
             return Plan(leader, np.array([leader]), seen.size + unseen - 1)
         standings = standings_of(seen, cell, self.guesses, self.stated)
@@ -109,7 +111,7 @@ class Verifier:
         rival_needs = -math.log((1 - LEADERS_SHARE) * self.delta)
 
         spread = standings.top - float(self.guesses.min(initial=standings.top))
-        epsilon = max(tolerance(spread, noise.typical), TIES * noise.least)
+        epsilon = max(tolerance(spread, noise.scale), TIES * noise.least)
         ceiling = math.inf if self.stated.bounds is None else self.stated.bounds[1]
         margin = cheapest_margin(standings, epsilon, unseen, leader_needs / rival_needs, ceiling)
         floor = standings.top - margin
