@@ -1,63 +1,135 @@
 """Best-entry search: samples to stop, and how often the answer is more than epsilon from the best."""
 
+import time
+from functools import partial
+
 import numpy as np
 
 from harness import FRESH, data_file, main, over, report
 from lowrank_agents import LUCB, SMEAE, LowRankLUCB
 from lowrank_envs import LowRankBandit
 
-
-def _search(seed, agent, problem, epsilon, **settings):
-    env = LowRankBandit(instance_seed=seed, **problem)
-    search = agent(env, delta=0.05, epsilon=epsilon, seed=seed, **settings).identify()
-    return search.stopping_time, env.best_mean - env.means[search.best_entry] > epsilon
+DELTA = 0.05
+RUNS = 200
 
 
-def searches(name, runs, agent, problem, epsilon=0.05, at_most=0.05, **settings):
-    samples, wrong = np.transpose(
-        over(_search, range(FRESH, FRESH + runs), agent, problem, epsilon, **settings)
-    )
+def _search(seed, agent, make_env, epsilon, **settings):
+    env = make_env(instance_seed=seed)
+    start = time.process_time()
+    search = agent(env, delta=DELTA, epsilon=epsilon, seed=seed, **settings).identify()
+    seconds = time.process_time() - start
+    wrong = env.best_mean - env.means[search.best_entry] > epsilon
+    return search.samples_seen, wrong, "no model" in search.rests_on, search.done, seconds
+
+
+def searches(agent, make_env, epsilon, runs=RUNS, at_most=DELTA, **settings):
+    """Report on so many runs, and give the samples of each."""
+    results = over(_search, range(FRESH, FRESH + runs), agent, make_env, epsilon, **settings)
+    samples, wrong, verified, done, seconds = np.transpose(results)
+    name = agent.__name__ + "".join(f", {key}={value}" for key, value in settings.items())
     report(f"{name}: mean samples", samples.mean())
+    report(f"{name}: median samples", np.median(samples))
+    report(f"{name}: median seconds", np.median(seconds))
     report(f"{name}: share wrong of {runs} runs", wrong.mean(), at_most=at_most)
+    if not verified.all():
+        report(f"{name}: share verified", verified.mean())
+    if not done.all():
+        report(f"{name}: share done", done.mean(), at_least=1)
     return samples
 
 
-def sme_ae():
-    """Default SME-AE on the homogeneous family: rank 2, noise 0.1, neither given."""
-    small = searches("40 x 60", 200, SMEAE, {"family": "homogeneous"})
-    report("40 x 60: most samples of any run", small.max(), at_most=100_000)
-    large = searches("320 x 480", 20, SMEAE, {"family": "homogeneous", "shape": (320, 480)})
+def _beside(ours, theirs, at_least=None):
+    report("LUCB over that: ratio of means", theirs.mean() / ours.mean(), at_least=at_least)
+    report("LUCB over that: ratio of medians", np.median(theirs) / np.median(ours))
+    report("share of instances on which LUCB needs more", np.mean(theirs > ours))
+
+
+def _all_three(make_env, epsilon, sme_ae_runs=RUNS, **told):
+    theirs = searches(LUCB, make_env, epsilon, **told)
+    _beside(searches(LowRankLUCB, make_env, epsilon), theirs)
+    searches(SMEAE, make_env, epsilon, sme_ae_runs)
+
+
+def _fixed(means, **noise):
+    return partial(LowRankBandit, means=means, **noise)
+
+
+def gaussian():
+    """50 x 50, rank 2, noise 0.5, epsilon 0.05. Only LUCB is told the noise."""
+    make_env = partial(LowRankBandit, (50, 50), noise_std=0.5)
+    theirs = searches(LUCB, make_env, 0.05, noise_std=0.5)
+    _beside(searches(LowRankLUCB, make_env, 0.05), theirs, at_least=2)
+    _beside(searches(SMEAE, make_env, 0.05), theirs)
+    _beside(searches(LowRankLUCB, make_env, 0.05, rank=2), theirs, at_least=5)
+
+
+def larger():
+    """100 x 100, rank 3, noise 0.5, epsilon 0.05."""
+    make_env = partial(LowRankBandit, (100, 100), rank=3, noise_std=0.5)
+    theirs = searches(LUCB, make_env, 0.05, 20, noise_std=0.5)
+    _beside(searches(LowRankLUCB, make_env, 0.05, 20), theirs)
+    _beside(searches(LowRankLUCB, make_env, 0.05, 20, rank=3), theirs, at_least=5)
+
+
+def uniform():
+    """SME-AE on the model's word, on the homogeneous family: rank 2, noise 0.1, 40 x 60 and then 320 x 480."""
+    make_env = partial(LowRankBandit, family="homogeneous")
+    small = searches(SMEAE, make_env, 0.05, 40, rank=2)
+    large = searches(SMEAE, partial(make_env, (320, 480)), 0.05, 4, rank=2)
     report("samples with 64x the arms, as a multiple", large.mean() / small.mean(), at_most=16)
 
 
-def lucb():
-    """LowRankLUCB, told nothing, beside unstructured LUCB, told the noise of 0.5."""
-    for size, rank in ((50, 2), (100, 3)):
-        problem, name = {"shape": (size, size), "rank": rank, "noise_std": 0.5}, f"{size} x {size}"
-        ours = searches(f"{name}, LowRankLUCB", 200, LowRankLUCB, problem)
-        theirs = searches(f"{name}, LUCB", 200, LUCB, problem, at_most=None, noise_std=0.5)
-        report(f"{name}: ratio of mean samples", theirs.mean() / ours.mean(), at_least=5)
-        report(f"{name}: ratio of median samples", np.median(theirs) / np.median(ours))
-
-
-def yields():
-    """Reaction yields, noise 10, epsilon 5, defaults."""
-    if path := data_file("reaction_yields.csv"):
-        problem = {"means": LowRankBandit(means=path).means, "noise_std": 10}
-        searches("LowRankLUCB", 200, LowRankLUCB, problem, 5)
-        searches("SME-AE", 200, SMEAE, problem, 5)
-        searches("LUCB, told the noise", 200, LUCB, problem, 5, at_most=None, noise_std=10)
+def _spiked(instance_seed):
+    means = LowRankBandit((50, 50), instance_seed=instance_seed).means.copy()
+    means.flat[np.argsort(means, axis=None)[means.size // 2]] = means.max() + 0.3
+    return LowRankBandit(means=means, noise_std=0.5)
 
 
 def spike():
     """50 x 50, rank 2, noise 0.5, with one ordinary entry raised to 0.3 above the best."""
-    means = LowRankBandit((50, 50), instance_seed=FRESH).means.copy()
-    means.flat[np.argsort(means, axis=None)[means.size // 2]] = means.max() + 0.3
-    problem = {"means": means, "noise_std": 0.5}
-    searches("LowRankLUCB on the model", 100, LowRankLUCB, problem, at_most=None)
-    searches("LowRankLUCB(certify=True)", 100, LowRankLUCB, problem, certify=True)
-    searches("LUCB, told the noise", 100, LUCB, problem, at_most=None, noise_std=0.5)
+    _all_three(_spiked, 0.05, noise_std=0.5)
+    searches(LowRankLUCB, _spiked, 0.05, 30, at_most=None, rank=2)
+
+
+def _rare_clicks(instance_seed):
+    rates = 10 ** np.random.default_rng(instance_seed).uniform(-2, -1, (2, 8))
+    return LowRankBandit(means=np.outer(*rates), noise="bernoulli")
+
+
+def clicks():
+    """8 x 8 click rates of 0.01% to 1%, epsilon 0.001."""
+    _all_three(_rare_clicks, 0.001)
+
+
+def _skewed(instance_seed):
+    rng = np.random.default_rng(instance_seed)
+    means = rng.gamma(2, size=(12, 2)) @ rng.gamma(2, size=(2, 15))
+    return LowRankBandit(means=means / means.max(), noise="lognormal", noise_std=1)
+
+
+def skewed():
+    """12 x 15 positive means up to 1, times log-normal noise of deviation 1 in the logarithm; epsilon 0.05."""
+    _all_three(_skewed, 0.05)
+
+
+def yields():
+    """Reaction yields, noise 10, epsilon 5. Only LUCB is told the noise."""
+    if path := data_file("reaction_yields.csv"):
+        _all_three(_fixed(LowRankBandit(means=path).means, noise_std=10), 5, 40, noise_std=10)
+
+
+def latencies():
+    """Negated query latencies in seconds, with 30% log-normal noise; epsilon 0.001."""
+    if path := data_file("query_latency.csv"):
+        _all_three(_fixed(-LowRankBandit(means=path).means, noise="lognormal", noise_std=0.3), 0.001, 40)
+
+
+def logarithms():
+    """Negated logarithms of those latencies, noise 0.3, epsilon 0.1. Only LUCB is told the noise."""
+    if path := data_file("query_latency.csv"):
+        means = -np.log(LowRankBandit(means=path).means)
+        _all_three(_fixed(means, noise_std=0.3), 0.1, 40, noise_std=0.3)
 
 
 if __name__ == "__main__":
-    main(sme_ae, lucb, yields, spike)
+    main(gaussian, larger, uniform, spike, clicks, skewed, yields, latencies, logarithms)

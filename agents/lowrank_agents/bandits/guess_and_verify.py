@@ -206,7 +206,8 @@ class GuessAndVerify(BestEntryAgent):
 
     def _verify(self) -> None:
         seen = self._seen
-        if len(self._verifier.guesses) < seen.size == self.n_arms and not seen.flat:
+        just_swept = len(self._verifier.guesses) < seen.size == self.n_arms
+        if just_swept and not (seen.flat or self._rejected):
             self._verifier.guesses = self._cell_means()
         plan = self._verifier.plan(self.rng, seen, self._best_arm(), self._tolerance)
         self._sure &= plan.leader == self._leader
