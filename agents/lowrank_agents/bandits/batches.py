@@ -7,13 +7,16 @@ import numpy as np
 from lowrank_envs.support import factors
 from lowrank_envs.support.checks import Floats, Ints
 
-from ..rewards.likelihood import clip
 from ..rewards.posterior import Moments, Sampler
 from ..rewards.search import search
 from .optimism import Beliefs, bonus, crowding, entries_to_try, tried_beliefs, untried_beliefs
 
 LEARNED_IN_A_BATCH = 0.25
 """The agent's own batch adds at most this share to what is known of an entry."""
+MARGIN = 1.0
+"""The standard errors by which an untried entry must lead, once enough entries have been tried."""
+SURE = 2.0
+"""A batch ends at indices that lie this many standard errors below the mean of a tried entry."""
 _TRANCHES = np.linspace(0, 1, 7) ** 2  # of an entry's pulls; after each, its index is worked out again
 
 
@@ -42,7 +45,7 @@ class Shortlist(NamedTuple):
         optimism: 1 for an entry that gets its bonus, and 0 for one that does not.
         beliefs: about each.
         steps_left: the share of them that falls to one entry.
-        best_mean: the largest mean of any tried entry.
+        assured: a mean that some tried entry surely has.
     """
 
     arms: Ints
@@ -50,7 +53,7 @@ class Shortlist(NamedTuple):
     optimism: Floats
     beliefs: Beliefs
     steps_left: float
-    best_mean: float
+    assured: float
 
 
 def shortlist(
@@ -77,11 +80,14 @@ def shortlist(
 
     searching = outlook.fresh or outlook.admitted < entries_to_try(crowd, seen.total, outlook.steps_assured)
 
+    def untried(means: Floats, variances: Floats) -> Beliefs:
+        """Once the search is over, a new entry has to be better by a margin."""
+        beliefs = untried_beliefs(sampler, means, variances)
+        return beliefs if searching else beliefs._replace(means=_at_least(beliefs, MARGIN))
+
     def score(entries: Ints, factor: int) -> Floats:
-        if not searching:
-            return clip(sampler.likelihood, moments.means_along(entries, factor))
-        means, variances, noises = untried_beliefs(sampler, *moments.along(entries, factor))
-        return means + bonus(variances, noises, steps_left)
+        means, variances, noises = untried(*moments.along(entries, factor))
+        return means + bonus(variances, noises, steps_left) if searching else means
 
     cells = factors.largest(tried_indices, sum(seen.shape) + len(closed))
     cells = cells[np.argsort(-tried_indices[cells])]
@@ -99,12 +105,17 @@ def shortlist(
     order = order[:size]
 
     table = np.empty((5, len(arms)))
-    untried = untried_beliefs(sampler, *moments.at(entries[:, len(cells) :]))
+    new_beliefs = untried(*moments.at(entries[:, len(cells) :]))
     table[:, : len(cells)] = seen.counts[cells], np.ones(len(cells)), *(part[cells] for part in tried)
-    for line, part in zip(table, (0.0, searching, *untried), strict=True):
+    for line, part in zip(table, (0.0, searching, *new_beliefs), strict=True):
         line[len(cells) :] = part
     counts, optimism, *beliefs = table[:, order]
-    return Shortlist(arms[order], counts, optimism, Beliefs(*beliefs), steps_left, tried.means.max())
+    assured = _at_least(tried, SURE).max()
+    return Shortlist(arms[order], counts, optimism, Beliefs(*beliefs), steps_left, assured)
+
+
+def _at_least(beliefs: Beliefs, errors: float) -> Floats:
+    return beliefs.means - errors * np.sqrt(beliefs.variances)
 
 
 def _one_for_each_level(sampler: Sampler, entries: Ints) -> Ints:
@@ -121,7 +132,7 @@ def allocate(listed: Shortlist, allowances: Floats, least: int, most: int) -> In
     Args:
         listed: the entries.
         allowances: the pulls that each entry may have, even past ``LEARNED_IN_A_BATCH``.
-        least: up to this many pulls, entries whose index is below the best mean are used too.
+        least: up to this many pulls, entries whose index is below the assured mean are used too.
         most: the size of the batch, if the entries can take it.
 
     Returns:
@@ -135,6 +146,6 @@ def allocate(listed: Shortlist, allowances: Floats, least: int, most: int) -> In
     indices = (means + listed.optimism * bonuses).ravel()
     order = np.argsort(-indices, kind="stable")
     pulls = (totals[1:] - totals[:-1]).ravel()[order].astype(np.int64)
-    size = min(max(pulls[indices[order] >= listed.best_mean].sum(), least), most)
+    size = min(max(pulls[indices[order] >= listed.assured].sum(), least), most)
     used = pulls.cumsum().searchsorted(size) + 1
     return listed.arms[order[:used] % len(means)].repeat(pulls[:used])[:size]

@@ -53,12 +53,8 @@ class Moments:
         means = _sums_of_products(self._first, levels)
         return self._offset + means, np.maximum(_sums_of_products(self._second, levels) - means**2, 0.0)
 
-    def means_along(self, entries: Ints, factor: int) -> Floats:
-        """The means (k, levels) on the fibres of ``entries`` (factors, k) along a factor."""
-        return self._offset + along_fibres(self._first, self._starts, entries, factor)
-
     def along(self, entries: Ints, factor: int) -> tuple[Floats, Floats]:
-        """The same means, and the variances."""
+        """The means and variances (k, levels) on the fibres of ``entries`` (factors, k) along a factor."""
         means = along_fibres(self._first, self._starts, entries, factor)
         variances = along_fibres(self._second, self._starts, entries, factor)
         variances -= means**2
