@@ -17,6 +17,7 @@ _JITTER = 0.015
 _WALL_HITS = 3  # one is any largest value, and a second may be a repeated episode
 _LEAST_FREE = 0.25  # a coordinate with fewer of its steps off the walls is a switch
 _MARGIN = 0.25  # of each coordinate's range: how far past the data the step may lead
+_HEADROOM = 0.1  # the same for the reward, whose peak usually lies between the samples
 
 
 class Dynamics(NamedTuple):
@@ -76,8 +77,10 @@ def fit_dynamics(
     changes = _uncensored(inputs, (reached - points).astype(float), at_floor, at_ceiling)
     change = regress(inputs[usual], np.column_stack([changes, scaled])[usual], size, rng)
     margin = _MARGIN * np.ptp(seen, axis=0)
+    paid = scaled[usual, None]
+    headroom = 0.0 if _at_wall(paid, paid).any() else _HEADROOM * np.ptp(paid)
     least = np.append(seen.min(axis=0) - margin * ~at_floor.any(axis=0), scaled[usual].min())
-    largest = np.append(seen.max(axis=0) + margin * ~at_ceiling.any(axis=0), scaled[usual].max())
+    largest = np.append(seen.max(axis=0) + margin * ~at_ceiling.any(axis=0), scaled[usual].max() + headroom)
     endless = Dynamics(change, no_endings(size, inputs.shape[1]), singles(np.array([least, largest])), units)
     # Endings are told from the predicted points, since those are what the classifier will be shown.
     predicted = hold(endless, points, codes, 1)

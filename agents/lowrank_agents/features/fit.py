@@ -43,7 +43,8 @@ def fit_model(
     rows = np.union1d(rng.choice(count, min(count, _CLUSTER_SAMPLES), replace=False), latest)
     distinct = steps.observations[rows[_firsts(steps.observations[rows])]].astype(float)
     clusters = None
-    if finite or len(distinct) <= min(len(rows) / _LEAST_REPEATS, MOST_CLUSTERS):
+    few = min(count / _LEAST_REPEATS, MOST_CLUSTERS)
+    if finite or (len(distinct) <= few and len(_firsts(steps.observations)) <= few):
         clusters = exact_clusters(distinct)
     elif _persistence(steps, choices, rng) < _LEAST_PERSISTENCE:
         clusters = find_clusters(distinct)

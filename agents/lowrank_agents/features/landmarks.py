@@ -15,7 +15,7 @@ from lowrank_envs.support.checks import Floats
 from . import interpolation
 from .choices import Choices
 from .coordinates import fit_coordinates
-from .dynamics import fit_dynamics, hold
+from .dynamics import Paths, fit_dynamics, hold
 from .history import Steps
 from .interpolation import Place
 from .model import FiniteModel, Reward, Tables, mixtures
@@ -147,15 +147,18 @@ class LandmarkModel(FiniteModel):
         Returns:
             The outcomes.
         """
-        paths = hold(self.dynamics, points, codes, len(discounts))
-        rewards = paths.rewards
-        if reward is not None:
-            passed = self.coordinates.observations(paths.points[:, :-1].reshape(rewards.size, -1))
-            actions = self.choices.decode(codes).repeat(len(discounts), axis=0)
-            rewards = reward(passed, actions).reshape(rewards.shape)
+        paths = self._paths(points, codes, len(discounts), reward)
         ends = paths.points[:, -1]
-        earned = (rewards * paths.running[:, :-1]) @ discounts
+        earned = (paths.rewards * paths.running[:, :-1]) @ discounts
         return Moves(ends, self.locate(ends), earned, paths.running[:, -1])
+
+    def _paths(self, points: Singles, codes: Singles, steps: int, reward: Reward | None) -> Paths:
+        paths = hold(self.dynamics, points, codes, steps)
+        if reward is None:
+            return paths
+        passed = self.coordinates.observations(paths.points[:, :-1].reshape(paths.rewards.size, -1))
+        actions = self.choices.decode(codes).repeat(steps, axis=0)
+        return paths._replace(rewards=reward(passed, actions).reshape(-1, steps))
 
     def move_landmarks(self, discounts: Floats, reward: Reward | None = None) -> Moves:
         """Hold each choice from each landmark, as in ``move``. Row k·A + a is for landmark k and choice a."""
@@ -163,7 +166,12 @@ class LandmarkModel(FiniteModel):
         return self.move(self.points.repeat(len(self.choices), axis=0), codes, discounts, reward)
 
     def follow(
-        self, points: Singles, policy: Callable[[Singles], Singles], steps: int, gamma: float
+        self,
+        points: Singles,
+        policy: Callable[[Singles], Singles],
+        steps: int,
+        gamma: float,
+        reward: Reward | None = None,
     ) -> Moves:
         """Follow a policy from each point.
 
@@ -172,6 +180,7 @@ class LandmarkModel(FiniteModel):
             policy: from points to the codes of their actions.
             steps: for how long.
             gamma: the discount.
+            reward: in place of the learned one.
 
         Returns:
             The outcomes.
@@ -183,7 +192,7 @@ class LandmarkModel(FiniteModel):
             live = np.flatnonzero(running > _ALL_BUT_ENDED)
             if not len(live):
                 break
-            paths = hold(self.dynamics, points[live], policy(points[live]), 1)
+            paths = self._paths(points[live], policy(points[live]), 1, reward)
             earned[live] += gamma**step * running[live] * paths.rewards[:, 0]
             running[live] *= paths.running[:, 1]
             points[live] = paths.points[:, 1]

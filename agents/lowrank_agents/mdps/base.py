@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from lowrank_envs.record import Transitions
 from lowrank_envs.support import checks
-from lowrank_envs.support.checks import Bools, Floats
+from lowrank_envs.support.checks import Bools
 from lowrank_envs.support.spaces import Spaces
 
 from ..base import Agent
@@ -46,8 +46,9 @@ class MDPAgent(Agent):
         if self._collector is not None:
             theirs = self._collector.spaces
             if spaces is None and (n_states is not None or n_actions is not None):
+                observations = theirs.observation_space if n_states is None else n_states
                 spaces = Spaces(
-                    n_states or theirs.observation_space, n_actions or theirs.action_space, theirs.one_hot
+                    observations, theirs.action_space if n_actions is None else n_actions, theirs.one_hot
                 )
             self.spaces = spaces or theirs
             self._attach(self._collector)
@@ -169,10 +170,3 @@ def discount(gamma: Any) -> float:
     if checks.number(gamma, "gamma", 0, 1) == 1:
         raise ValueError("gamma must be below 1, or values may be infinite")
     return float(gamma)
-
-
-def soft_greedy(q_values: Floats, temperature: Any = 0.0) -> Floats:
-    """Probabilities ∝ exp(Q / temperature). At zero, the best actions share them equally."""
-    behind = q_values - q_values.max(axis=1, keepdims=True)
-    chances = np.exp(behind / (temperature + 1e-12 * np.abs(q_values).max() + 1e-300))
-    return chances / chances.sum(axis=1, keepdims=True)

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from lowrank_envs.record import Transitions
 from lowrank_envs.support import checks, layout
-from lowrank_envs.support.checks import Floats, Ints
+from lowrank_envs.support.checks import Bools, Floats, Ints
 from lowrank_envs.support.spaces import NotOneHotError, Spaces
 
 from ..collect import Request
@@ -88,6 +88,11 @@ class ModelAgent(MDPAgent):
     def visits(self) -> Ints:
         """The number of samples of each state and action."""
         return self._learner.visits
+
+    @property
+    def allowed(self) -> Bools:
+        """For each state and action, whether no mask has ruled it out."""
+        return self._learner.allowed
 
     @property
     def continuing(self) -> Floats:
@@ -196,7 +201,10 @@ class Planner(ModelAgent):
         return self._learner.policy
 
     def plan(self, *, horizon: int | None = None) -> Any:
-        """Find the best plan in the estimated MDP. It takes no untried action in a state where any was tried.
+        """Find the best plan in the estimated MDP.
+
+        It takes no masked action, and no unknown one in a state where any action is known, by that state's
+        own samples or by those of its look-alikes.
 
         Args:
             horizon: plan for this many steps, not for ever.

@@ -2,7 +2,7 @@
 
 import math
 import os
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from gymnasium.spaces import Box
@@ -34,7 +34,8 @@ class OfflineRL(Planner):
         n_actions: with no environment, the number of actions.
         gamma: the discount.
         pessimism: scales the penalty on each pair, which is half the standard error of its backup, plus a
-            term in 1/N² for what a few samples may have missed. Zero trusts the estimates.
+            term in 1/N² for what a few samples may have missed. On vectors, it scales the chance that a
+            thinly backed move leads to the worst value. Zero trusts the estimates.
         rank: of each action's kernel; by default, chosen from the data. On vectors, the most landmarks.
         method: ``"refined"``, ``"spectral"`` (the paper's estimator) or ``"counts"`` (the baseline).
         seed: of the agent's choices, and of the environment's first reset.
@@ -42,9 +43,11 @@ class OfflineRL(Planner):
         action_space: with no environment, in place of ``n_actions``.
 
     Attributes:
-        labels, action_labels: the label of each state and action, if the log had labels.
+        labels: the label of each state, if the log had labels.
+        action_labels: the same for the actions.
     """
 
+    saved: ClassVar = {"labels": "labels", "action_labels": "action_labels"}
     takes_vectors = True
     takes_box_actions = True
 

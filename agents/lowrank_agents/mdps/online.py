@@ -8,10 +8,11 @@ from .tables.online import OnlineTables
 
 
 class LowRankRL(Planner):
-    """Learns rewards, transitions and termination, and acts optimistically while it does.
+    """Learns rewards, transitions and termination, and explores while it does.
 
-    The bonus of a pair sampled N times is its backup's standard error, plus span·log(t)/(20·(N + 1)) for
-    outcomes not yet seen. ``predict`` and ``plan`` use no bonus: they give the best policy found.
+    Two plans take turns. One is blind to rewards, and heads for what is least known. The other earns, on
+    tables with a bonus of two standard errors. ``predict`` and ``plan`` do not explore: they give the best
+    policy found.
 
     Args:
         env: gives the spaces, and the samples of ``learn``. Observations may be discrete or vectors of up to

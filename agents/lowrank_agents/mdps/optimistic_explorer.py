@@ -7,7 +7,7 @@ from .tables.exploring import ExploringTables
 
 
 class OptimisticExplorer(Explorer):
-    """Follows the plan that is best for the reward 1/(N(s, a) + 1), N being the samples so far.
+    """Explores with no rewards: it follows the plan that heads for the pairs it knows least.
 
     It works on one continuing trajectory and on episodes. Under ``GenerativeAccess`` nothing is hard to
     reach, so it samples every pair in turn. ``plan`` serves any reward, discounted or with a horizon.

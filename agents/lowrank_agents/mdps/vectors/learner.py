@@ -66,7 +66,9 @@ class VectorLearner:
         return Rollout(self._act_at_random, _RANDOM_STEPS)
 
     def _act_at_random(self, observations: Any, allowed: Bools | None = None) -> Any:
-        return self._choices.draw(self._rng, len(observations), allowed)
+        return for_each(
+            lambda batch: self._choices.draw(self._rng, len(batch), allowed), np.asarray(observations)
+        )
 
     def absorb(self, samples: Transitions, weights: Floats | None = None) -> None:
         """Keep checked steps."""
@@ -80,7 +82,8 @@ class VectorLearner:
 
     def _fit(self, count: int) -> FiniteModel:
         rng = np.random.default_rng([self.seed, count])
-        return fit_model(self._history.first(count), self._choices, rng, self.rank, self.spaces.n_states > 0)
+        finite = layout.is_finite(self.spaces.observation_space)
+        return fit_model(self._history.first(count), self._choices, rng, self.rank, finite)
 
     @property
     def model(self) -> FiniteModel:
@@ -96,6 +99,11 @@ class VectorLearner:
     def visits(self) -> Ints:
         """(K, A), the steps taken nearest to each landmark."""
         return self.model.visits.astype(np.int64)
+
+    @property
+    def allowed(self) -> Bools:
+        """(K, A), the actions that plans may take at each landmark."""
+        return self.model.allowed.copy()
 
     @property
     def estimates(self) -> tuple[sparse.csr_array, ...]:

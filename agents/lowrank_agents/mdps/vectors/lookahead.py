@@ -120,7 +120,7 @@ class LookaheadPlan(VectorPlan):
 
     def rehearse(self, starts: Singles, steps: int, judge: "LookaheadPlan") -> Floats:
         """Its returns in the model from (n, r) points, with ``judge``'s values after ``steps``."""
-        moves = self._model.follow(starts, self.steer, steps, self._aim.gamma)
+        moves = self._model.follow(starts, self.steer, steps, self._aim.gamma, self._aim.reward)
         return moves.rewards + self._aim.gamma**steps * moves.continuing * judge._values_at(
             moves.place, np.inf
         )

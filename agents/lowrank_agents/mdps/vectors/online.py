@@ -106,13 +106,14 @@ class OnlineVectors(VectorLearner):
         return self._behaviour
 
     def _behave(self, observations: Any, allowed: Bools | None = None) -> Any:
-        """This round's actions for a batch of flat observations."""
-        observations = checks.finite(observations, "observations")
-        if observations.ndim != 2 or observations.shape[1] != self.size:
+        """This round's actions for one flat observation, or for each in a batch."""
+        vectors = checks.finite(observations, "observations")
+        if vectors.shape[-1:] != (self.size,):
             raise ValueError(
-                f"the policy takes a batch of shape (k, {self.size}), but got {observations.shape}"
+                f"observations must have {self.size} numbers each, but have shape {vectors.shape}"
             )
-        return self._round_actions(observations, allowed, self._rng)
+        masks = None if allowed is None else np.atleast_2d(allowed).astype(bool)
+        return for_each(lambda batch: self._round_actions(batch, masks, self._rng), vectors)
 
     def _round_actions(self, observations: Floats, allowed: Bools | None, rng: Any) -> Any:
         count = len(observations)
