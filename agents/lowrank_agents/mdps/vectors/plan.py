@@ -56,11 +56,17 @@ def unfamiliarity(samples: Floats) -> Floats:
 
 
 class VectorPlan(ABC):
-    """The best policy in a finite model of vector observations.
+    """The best policy in a finite model of vector observations. An agent's ``plan`` makes it.
+
+    Args:
+        model: what the plan is made in.
+        aim: what it is for.
+        spaces: the environment's.
+        hold: the steps that one move of the model lasts.
 
     Attributes:
         landmarks: (K, d), the observations that stand for all others.
-        hold: the steps that one move of the model lasts.
+        hold: as given.
         values: (K,), at the landmarks. With a horizon, this and the next two have a leading axis for the
             move.
         q_values: (K, A), for each of the model's actions.
@@ -85,7 +91,7 @@ class VectorPlan(ABC):
         """The actions, as numbers or flat vectors, for (n, d) observations."""
 
     def _unknown_value(self, rewards: Floats) -> float:
-        """What leaving the model is worth, given the (K, A) rewards of its moves: the best or the worst."""
+        """What leaving the model is worth, given the rewards of its moves: 1 if sought, else the worst."""
         aim = self._aim
         if aim.stance is Stance.SEEK:
             return 1.0
