@@ -15,6 +15,7 @@ _MAX_TICKS = 32
 
 
 def draw_spectrum(axes: Any, values: Floats, rank: int) -> None:
+    """Singular values, with those within the rank filled."""
     places = np.arange(1, len(values) + 1)
     axes.plot(places[:rank], values[:rank], "o", color=COLOURS[0], label=f"kept: rank {rank}")
     axes.plot(places[rank:], values[rank:], "o", color=COLOURS[6], fillstyle="none", label="left out")
@@ -30,7 +31,8 @@ def draw_matrix(axes: Any, image: Floats, rows: list[str], cols: list[str], loga
     shown = np.log10(np.maximum(image, top * 1e-4)) if logarithmic else image
     bar = axes.figure.colorbar(axes.imshow(shown, aspect="auto", interpolation="nearest"), ax=axes)
     if logarithmic:
-        bar.locator, bar.formatter = MaxNLocator(integer=True), FuncFormatter(lambda x, _: number(10**x))
+        bar.locator = MaxNLocator(integer=True)
+        bar.formatter = FuncFormatter(lambda exponent, _: number(10**exponent))
     for axis, labels, angle in ((axes.yaxis, rows, 0), (axes.xaxis, cols, 90)):
         step = math.ceil(len(labels) / _MAX_TICKS)
         axis.set_ticks(range(0, len(labels), step), [*map(short, labels[::step])], rotation=angle, fontsize=7)

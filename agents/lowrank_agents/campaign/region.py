@@ -12,9 +12,6 @@ from ..rewards import search
 
 Score = Callable[[Ints], Floats]
 
-WHOLE_SCAN = 1 << 17
-"""A grid of up to this many entries is scored whole."""
-
 
 class Region:
     """The combinations of some levels of each factor, less those that are closed.
@@ -83,7 +80,7 @@ class Region:
             starts: promising entries, open or not, the best first.
             rng: draws further starts.
         """
-        if self.listed or self._extent <= WHOLE_SCAN:
+        if self.listed or self._extent <= search.WHOLE_SCAN:
             edges = [*range(0, self._extent, factors.BLOCK_ENTRIES), self._extent]
             blocks = (self._open_at(np.arange(*edges[at : at + 2])) for at in range(len(edges) - 1))
         else:

@@ -26,6 +26,8 @@ CLEARLY = 2.0
 """The standard errors by which one set of held-out errors must beat another."""
 SIGNAL_EVIDENCE = 2.0
 """The gain in evidence over pure noise that counts as a signal: by chance, about 1 in 20."""
+CERTAIN_EVIDENCE = 8.0
+"""The gain that the other results need to overrule one. Over mere background, a surprise is a hit."""
 FEWEST_TO_SUSPECT = 40
 """Among fewer cells, a surprise is more likely a discovery than a slip."""
 ODD_DEVIATIONS = 4.5
@@ -45,8 +47,13 @@ class Fit(NamedTuple):
     draws: list[Solution]
 
     @property
+    def gain(self) -> float:
+        """The gain in evidence over pure noise."""
+        return self.mode.evidence - evidence_of_noise(self.mode.data)
+
+    @property
     def has_signal(self) -> bool:
-        return self.mode.evidence - evidence_of_noise(self.mode.data) > SIGNAL_EVIDENCE
+        return self.gain > SIGNAL_EVIDENCE
 
 
 class KernelPosterior:
@@ -193,7 +200,7 @@ class KernelPosterior:
         mean, variance = self.scores(seen.levels.T[odd], rest.draws)
         variance += rest.mode.scale * rest.mode.variances.noise
         convicted = np.abs(rest.warp.score(seen.means[odd]) - mean) > SUSPECT_DEVIATIONS * np.sqrt(variance)
-        if convicted.any() and rest.has_signal:  # with no other signal, the surprise is a discovery
+        if convicted.any() and rest.gain > CERTAIN_EVIDENCE:
             odd[odd] = convicted
             self.fit = rest if convicted.all() else self._best_fit(np.flatnonzero(~odd))
             self.suspects = np.append(self.suspects, seen.arms[odd])
