@@ -142,10 +142,10 @@ def moments_of_mean(likelihood: Likelihood, predictor: Floats, variance: Floats)
 def quantile(likelihood: Likelihood, mean: Floats, deviation: Floats, z: float) -> Floats:
     """The value z deviations from the mean of an uncertain mean reward, within the support.
 
-    Where variance or link depend on a bound, the distribution leans away from it, by the cube
-    of Wilson and Hilferty (1931). The skews from two bounds add.
+    For rates, counts and scales it leans away from a bound as a gamma distribution does, by the cube of
+    Wilson and Hilferty (1931); the skews from two bounds add. Other means may well lie on their bound.
     """
-    if likelihood.link == IDENTITY and likelihood.even:
+    if likelihood.kind not in (BERNOULLI, POISSON) and likelihood.quadratic <= 0:
         return clip(likelihood, mean + z * deviation)
     reach = deviation * (_SQUARE_LEAN if likelihood.quadratic > 0 else _LEAN)
     with np.errstate(divide="ignore", invalid="ignore"):

@@ -27,7 +27,7 @@ ROUGH = 0.3
 """Enough for the effects of a large matrix, until it is known whether factors will join them."""
 PRICE = 1.0
 """In a matrix the r-th factor must earn r times so many nats: it adds r numbers to each side's prior."""
-SLACK = 0.15
+SLACK = 0.3
 """The bound treats factors as independent, and so overstates their divergence by about this share."""
 CLEAR = 1.15
 """Directions this far above the edge of the noise are added together; one as far below it is not tried."""

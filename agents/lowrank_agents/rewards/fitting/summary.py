@@ -21,7 +21,7 @@ from .variances import SMALLEST_VARIANCE, Variances
 
 SURE = 0.97
 """The probability past which the data are said to show a residual."""
-SIGNAL = 2.0
+SIGNAL = 2.5
 """The nats by which a fit must beat one flat mean. By chance, that happens in a few logs of a hundred."""
 NEGLIGIBLE = 1e-3
 """A residual that moves entries by less than this share is not worth holding the cells for."""
