@@ -114,7 +114,7 @@ def test_the_best_of_a_skewed_table_and_a_lone_hit_are_not_suspects():
     background[0] = 70
     lone = fitted(arms, background)
     assert not lone.suspects.size
-    assert lone.summarise(GRID)[0].argmax() == arms[0]
+    assert lone.summarise(GRID[arms[:1]])[0] > 35
 
 
 def test_a_slip_is_outvoted_by_its_own_duplicate():

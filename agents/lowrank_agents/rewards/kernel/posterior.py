@@ -181,9 +181,9 @@ class KernelPosterior:
     def _leave_out_suspects(self, apart: Ints) -> None:
         """Refit without the single results that look odd, and keep that fit if it cannot account for them.
 
-        A slip widens the errors of a fit that includes it, so only the refit can convict it. A result
-        that was expected to be extreme must be among the cells ``apart`` from all others: the best of a
-        skewed table is always a surprise.
+        A slip widens the errors of a fit that includes it, so only the refit can convict it. A result that
+        was expected to be extreme must be among the cells ``apart`` from all others: the best of a skewed
+        table is always a surprise.
         """
         seen = self._seen
         mean, variance = self.fit.mode.left_out()
