@@ -10,18 +10,19 @@ from harness import FRESH, main, peak_memory, report
 CONTROL = {
     Task("CartPole-v1", 475, 5_000): {"PPO": 3, "A2C": 2, "DQN": 2},
     Task("MountainCar-v0", -110, 5_000): {"PPO": 1, "DQN": 1},
-    Task("Pendulum-v1", -200, 4_000): {"PPO": 2, "SAC": 1},
-    Task("Acrobot-v1", -100, 10_000): {"PPO": 3, "DQN": 1},
+    Task("Pendulum-v1", -200, 4_000): {"PPO": 1, "SAC": 1},
+    Task("Acrobot-v1", -100, 10_000): {"PPO": 2, "DQN": 1},
 }
 """Each task's rivals, with their numbers of seeds."""
 
 SEEDS = 10
+CURVE_SEEDS = 3  # the first so many are also checked on the way, which takes longer than learning
 RIVAL_LIMIT = 256_000
 PLOT = Path(__file__).parent.parent / "docs" / "img" / "control.png"
 
 
 def ours(task, seed):
-    checks = [steps for steps in CHECKS if steps >= 300]
+    checks = [steps for steps in CHECKS if steps >= 300 and seed in seeds(CURVE_SEEDS)]
     return stored(OURS, task, seed, lambda: our_curve(task, seed, checks, (task.budget, 2 * task.budget)))
 
 
@@ -68,7 +69,7 @@ def rivals():
     """The steps and the seconds of CPU until the return is first reached."""
     ratios = []
     for task, algorithms in CONTROL.items():
-        steps = report_reach(OURS, task, [ours(task, seed) for seed in seeds(SEEDS)])
+        steps = report_reach(OURS, task, [ours(task, seed) for seed in seeds(CURVE_SEEDS)])
         best = min(
             report_reach(algorithm, task, [theirs(algorithm, task, seed) for seed in seeds(count)])
             for algorithm, count in algorithms.items()
@@ -79,7 +80,7 @@ def rivals():
 
 def lock():
     """The combination lock, where Stable-Baselines3 has its defaults."""
-    for depth, episodes, count in ((10, 2_000, 5), (25, 10_000, 2), (100, 6_000, 1)):
+    for depth, episodes, count in ((10, 2_000, 3), (25, 10_000, 1), (100, 5_000, 1)):
         task = Task("lowrank_envs:LowRankLock-v0", 0.9, depth * episodes, (("depth", depth),))
         checks = [round(depth * depth * times) for times in (20, 30, 40, 50, 70, 100)]
         curves = [
@@ -88,8 +89,8 @@ def lock():
         ]
         report_reach(OURS, task, curves)
         report_returns(OURS, task, curves, task.budget)
-        for algorithm in ("PPO", "DQN"):
-            last = theirs(algorithm, task, FRESH, [], min(task.budget, 50_000))[-1]
+        for algorithm in ("PPO", "DQN") if depth == 10 else ():
+            last = theirs(algorithm, task, FRESH, [], task.budget)[-1]
             report(f"{task.label}, {algorithm}, {last.steps:,} steps: return", last.mean)
 
 
@@ -97,12 +98,12 @@ def lander():
     """LunarLander, which needs gymnasium[box2d]: eight coordinates, contacts and a long horizon."""
     task = Task("LunarLander-v3", 200, 20_000)
     curves = [
-        stored(OURS, task, seed, lambda s=seed: our_curve(task, s, [5_000, 10_000], (task.budget,), 20))
-        for seed in seeds(2)
+        stored(OURS, task, seed, lambda s=seed: our_curve(task, s, [10_000], (task.budget,), 20))
+        for seed in seeds(1)
     ]
-    for steps in (5_000, 10_000, 20_000):
+    for steps in (10_000, 20_000):
         report_returns(OURS, task, curves, steps)
-    for algorithm, limit in (("DQN", 20_000), ("PPO", 150_000)):
+    for algorithm, limit in (("DQN", 20_000), ("PPO", 100_000)):
         last = theirs(algorithm, task, FRESH, [], limit)[-1]
         report(f"{task.label}, {algorithm}, {last.steps:,} steps, {last.seconds:.0f} s: return", last.mean)
 
@@ -114,7 +115,7 @@ def plot():
     colours = dict(zip((OURS, "PPO", "DQN", "SAC", "A2C"), COLOURS, strict=False))
     with figure(PLOT, 1, len(CONTROL), size=(3.2, 3.0)) as grid:
         for axes, (task, algorithms) in zip(grid[0], CONTROL.items(), strict=True):
-            runs = [(OURS, ours(task, seed)) for seed in seeds(SEEDS)]
+            runs = [(OURS, ours(task, seed)) for seed in seeds(CURVE_SEEDS)]
             runs += [(name, theirs(name, task, seed)) for name, n in algorithms.items() for seed in seeds(n)]
             for name, curve in runs:
                 steps, _, means, _ = zip(*curve, strict=True)

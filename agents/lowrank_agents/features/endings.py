@@ -18,6 +18,7 @@ from .neighbours import Singles, singles, spread
 _UNITS = 6
 _LASSO = 0.03  # weak, since most endings are certain given the state
 _LASSO_ROUNDING = 0.1  # the penalty is smooth within this of zero
+_CURVE_PRICE = 10.0  # so a wall is taken for flat if it can be: a square would mirror it, where none was seen
 _FIRST_SAMPLES = 1000  # of steps that went on; later passes take those near an ending
 _PASSES = 3
 _ITERATIONS = 60
@@ -84,7 +85,7 @@ def fit_endings(inputs: Floats, n_state: int, ended: Bools, payments: Floats) ->
     if not ended.any():
         return no_endings(n_state, size)
     firsts, seconds = np.triu_indices(n_state)
-    terms = np.column_stack([inputs[:, firsts] * inputs[:, seconds] / 2, inputs, np.ones(count)])
+    terms = np.column_stack([inputs[:, firsts] * inputs[:, seconds] / _CURVE_PRICE, inputs, np.ones(count)])
     examples = inputs[ended][spread(singles(inputs[ended]), _UNITS), :n_state]
     normals = 2 * examples / (np.linalg.norm(examples, axis=1, keepdims=True) + 1e-9)
     weights = np.zeros((len(examples), terms.shape[1]))
@@ -98,7 +99,7 @@ def fit_endings(inputs: Floats, n_state: int, ended: Bools, payments: Floats) ->
         taken = ended | ((terms @ weights.T).max(axis=1) > _NEAR)
     shares = softmax(terms[ended] @ weights.T, axis=1) + 1e-6
     quadratic = np.zeros((len(weights), n_state, n_state))
-    quadratic[:, firsts, seconds] = weights[:, : len(firsts)] / 2
+    quadratic[:, firsts, seconds] = weights[:, : len(firsts)] / _CURVE_PRICE
     paid = payments[ended] @ shares / shares.sum(axis=0)
     return Endings(*map(singles, (quadratic, weights[:, len(firsts) : -1], weights[:, -1], paid)))
 

@@ -50,9 +50,12 @@ class LookaheadPlan(VectorPlan):
         aim = self._aim
         model = self._model
         if aim.stance is Stance.SEEK:
-            # A move that was often tried and still seems to lead somewhere new has run into something.
-            novelty = model.remoteness(moves.place) / (1 + _DOUBT_PER_TRY * support)
-            return moves._replace(rewards=moves.continuing * novelty)
+            # A move that was often tried and still seems to lead somewhere new has run into something. One
+            # that was hardly tried may not end the episode as predicted, and only trying will tell.
+            untried = 1 / (1 + _DOUBT_PER_TRY * support)
+            continuing = moves.continuing + (1 - moves.continuing) * untried
+            novelty = continuing * untried * model.remoteness(moves.place)
+            return moves._replace(rewards=novelty, continuing=continuing)
         unknown = _CAUTION * unfamiliarity(model.crowd(moves.place)) if self._wary else 0.0
         if aim.pessimism:
             backing = np.minimum(support, model.support(moves.place).sum(axis=1))
