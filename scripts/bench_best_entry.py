@@ -72,7 +72,7 @@ def larger():
 
 
 def uniform():
-    """SME-AE on the model's word, on the homogeneous family: rank 2, noise 0.1, 40 x 60 and then 320 x 480."""
+    """SME-AE told the rank, on the homogeneous family: rank 2, noise 0.1, 40 x 60 and then 320 x 480."""
     make_env = partial(LowRankBandit, family="homogeneous")
     small = searches(SMEAE, make_env, 0.05, 40, rank=2)
     large = searches(SMEAE, partial(make_env, (320, 480)), 0.05, 4, rank=2)
@@ -108,7 +108,7 @@ def _skewed(instance_seed):
 
 
 def skewed():
-    """12 x 15 positive means up to 1, times log-normal noise of deviation 1 in the logarithm; epsilon 0.05."""
+    """12 x 15 means up to 1, times log-normal noise of deviation 1 in the logarithm; epsilon 0.05."""
     _all_three(_skewed, 0.05)
 
 

@@ -1,12 +1,19 @@
 import math
+import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 from lowrank_agents import LUCB, SMEAE, LowRankLUCB
+from lowrank_agents.storage import archive, values
 from lowrank_envs import LowRankBandit
 
+RELEASED = Path(__file__).parent / "searches_v1"
+UNITS = [(1, 0), (1e-9, 0), (1e6, -1e9)]
+
 searchers = pytest.mark.parametrize("agent", [SMEAE, LowRankLUCB, LUCB])
+on_the_model = pytest.mark.parametrize("agent", [SMEAE, LowRankLUCB])
 
 
 def share_wrong(agent, budget=10**7):
@@ -44,7 +51,7 @@ def test_a_spent_budget_is_not_done(agent):
         agent(shape=(3, 3), delta=1)
 
 
-@pytest.mark.parametrize("agent", [SMEAE, LowRankLUCB])
+@on_the_model
 def test_equal_rewards_so_far_are_no_proof_that_all_are_equal(agent):
     means = np.zeros((40, 40))
     means[7, 9] = 1
@@ -93,12 +100,227 @@ def test_adaptive_search_needs_fewer_samples_and_ranks_the_top():
     assert sum(entry.low < env.means[entry.row, entry.column] < entry.high for entry in top) >= 4
 
 
-def test_certify_finds_a_spike_that_the_model_cannot():
+def test_verifying_costs_well_under_an_unstructured_search():
+    ours = 0
+    theirs = 0
+    for seed in range(4):
+        env = LowRankBandit((50, 50), noise_std=0.5, instance_seed=seed)
+        ours += LowRankLUCB(env, epsilon=0.05, seed=seed).identify().stopping_time
+        theirs += LUCB(env, epsilon=0.05, noise_std=0.5, seed=seed).identify().stopping_time
+    assert 1.8 * ours < theirs
+
+
+@on_the_model
+def test_the_default_finds_a_spike_that_the_model_cannot(agent):
     means = LowRankBandit((40, 40)).means.copy()
     spike = divmod(int(np.abs(means).argmin()), 40)
     means[spike] = 1.5
     env = LowRankBandit(means=means)
-    assert LowRankLUCB(env, certify=False, seed=0).identify().best_entry != spike
-    certified = LowRankLUCB(env, seed=0).identify()
-    assert certified.best_entry == spike
-    assert "no model" in certified.rests_on
+    for settings in ({}, {"rank": 2, "certify": True}):
+        search = agent(env, seed=0, **settings).identify()
+        assert search.best_entry == search.top(1)[0].levels == spike
+        assert "no model" in search.rests_on
+    if agent is LowRankLUCB:
+        assert agent(env, certify=False, seed=0).identify().best_entry != spike
+
+
+@on_the_model
+@pytest.mark.parametrize("settings", [{"rank": 2}, {"certify": False}])
+def test_an_asserted_model_is_trusted_unless_the_data_reject_it(agent, settings):
+    assert agent(LowRankBandit((20, 20)), seed=0, **settings).identify().rests_on == "the low-rank model"
+    env = LowRankBandit(means=np.random.default_rng(0).normal(size=(20, 20)))
+    search = agent(env, epsilon=0.05, seed=0, **settings).identify()
+    assert "no model" in search.rests_on
+    assert env.means[search.best_entry] == env.best_mean
+
+
+def barely_better(seed, base, epsilon):
+    """One entry is a little more than epsilon above the others, so every other answer is wrong."""
+    means = np.full((2, 3), base)
+    means.flat[seed % 6] += 1.1 * epsilon
+    return means
+
+
+@searchers
+@pytest.mark.parametrize(
+    ("noise", "base", "epsilon"),
+    [("bernoulli", 0.001, 0.005), ("poisson", 0.1, 0.1), ("lognormal", 1.0, 0.5), ("lognormal", -1.0, 0.3)],
+)
+def test_delta_holds_on_rewards_that_are_not_gaussian(agent, noise, base, epsilon):
+    wrong = 0
+    for seed in range(10):
+        env = LowRankBandit(means=barely_better(seed, base, epsilon), noise=noise, noise_std=1)
+        search = agent(env, epsilon=epsilon, seed=seed).identify(10**7)
+        assert search.done
+        wrong += env.means[search.best_entry] < env.best_mean
+    assert wrong <= 1
+
+
+@pytest.mark.parametrize(
+    ("settings", "wrong"), [({"noise": "bernoulli", "bounds": (-1, 10)}, False), ({}, True)]
+)
+def test_bounds_guard_against_a_jackpot_that_is_yet_to_be_seen(settings, wrong):
+    answers = []
+    for seed in range(6):
+        rng = np.random.default_rng(seed)
+        search = LowRankLUCB(shape=(2, 2), epsilon=0.2, seed=seed, **settings)
+        while not search.done:
+            arms = search.ask()
+            jackpots = (arms == 3) & (rng.random(len(arms)) < 0.03)
+            search.tell(arms, np.where(jackpots, 10, rng.uniform(-0.01, 0.01, len(arms))))
+        answers.append(search.best_entry)
+    assert (set(answers) != {(1, 1)}) == wrong
+
+
+@on_the_model
+def test_noise_that_shrinks_toward_the_top_is_no_obstacle(agent):
+    rng = np.random.default_rng(0)
+    seconds = np.exp(rng.normal(0, 3, (12, 1)) + rng.normal(0, 1, (12, 10)))
+    env = LowRankBandit(means=-seconds, noise="lognormal", noise_std=0.3)
+    search = agent(env, epsilon=seconds.min() / 10, seed=0).identify(20_000)
+    assert search.done
+    assert seconds[search.best_entry] < 1.1 * seconds.min()
+    assert search.top(1)[0].mean == pytest.approx(-seconds.min(), rel=0.2)
+
+
+def test_sme_ae_verifies_by_pulling_the_close_rivals():
+    env = LowRankBandit((15, 15), family="homogeneous", gap=0.03, noise_std=0.3)
+    env.reset(seed=0)
+    search = SMEAE(shape=(15, 15), epsilon=0.02, seed=0)
+    pulls = np.zeros(225)
+    while not search.done:
+        arms = search.ask()
+        pulls += np.bincount(arms, minlength=225)
+        search.tell(arms, env.pull(arms))
+    assert search.n_candidates == 1
+    assert pulls.min() >= 1
+    assert pulls.max() > 20 * np.median(pulls)
+
+
+def test_a_leader_at_a_stated_ceiling_needs_no_rival_ruled_out():
+    means = np.outer(np.linspace(0, 1, 60), np.linspace(0, 1, 60))
+    search = LowRankLUCB(LowRankBandit(means=means), epsilon=0.1, bounds=(0, 1), seed=0).identify()
+    assert search.stopping_time < means.size
+    assert means[search.best_entry] > 0.9
+    assert "upper bound" in search.rests_on
+
+
+@on_the_model
+def test_a_matrix_too_large_to_verify_still_has_an_answer(agent):
+    env = LowRankBandit((150, 150), noise_std=0.02)
+    search = agent(env, epsilon=0.1, seed=0).identify(12_000)
+    assert not search.done
+    assert search.rests_on.startswith("the low-rank model; not verified")
+    assert env.means[search.best_entry] > env.best_mean - 0.1
+    assert env.means[search.top(1)[0].levels] > env.best_mean - 0.1
+
+
+@searchers
+def test_the_answer_follows_what_is_told_from_the_first_reward(agent):
+    search = agent(shape=(6, 7), seed=0)
+    search.tell([17], [5.0])
+    assert search.best_entry == (2, 3)
+    search.tell([0, 30, 30, 8], [1.0, 20.0, 21.0, 2.0])
+    assert search.best_entry == (4, 2)
+    assert search.rests_on.startswith("nothing yet")
+
+
+@searchers
+def test_units_do_not_matter(agent):
+    means = LowRankBandit((6, 8)).means
+    envs = [LowRankBandit(means=scale * means + shift, noise_std=0.2 * scale) for scale, shift in UNITS]
+    assert len({agent(env, seed=0).identify().stopping_time for env in envs}) == 1
+
+
+@pytest.mark.parametrize("agent", [LowRankLUCB, LUCB])
+@pytest.mark.parametrize("shape", [(9,), (4, 3, 5, 2)])
+def test_any_number_of_factors(agent, shape):
+    env = LowRankBandit(shape, rank=1)
+    search = agent(env, epsilon=0.05, seed=0).identify()
+    assert env.means[search.best_entry] > env.best_mean - 0.05
+    if agent is LowRankLUCB:
+        levels, mean, low, high = search.top(2)[0]
+        assert low < mean < high
+        assert env.means[levels] > env.best_mean - 0.05
+
+
+@pytest.mark.parametrize("agent", [LowRankLUCB, LUCB])
+def test_a_huge_grid_is_never_built(agent):
+    agent(LowRankBandit((3, 3, 3)), seed=0).learn(200)  # compiles
+    tracemalloc.start()
+    search = agent(shape=(10,) * 9, seed=0)
+    for _ in range(2):
+        arms = search.ask(250)
+        search.tell(arms, arms % 10)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert search.best_entry[-1] == 9
+    assert peak < 2e8
+
+
+def test_identify_returns_once_the_model_is_sure_of_a_grid_too_large_to_verify():
+    env = LowRankBandit((3200, 3200), rank=1, family="homogeneous", noise_std=0.01)
+    search = LowRankLUCB(env, epsilon=2.0, seed=0).identify(10**6)
+    assert not search.done
+    assert search.samples_seen < 10**5
+    assert "too many" in search.rests_on
+
+
+def test_lucb_refuses_at_once_a_search_that_it_could_not_hold():
+    with pytest.raises(ValueError, match="GB"):
+        LUCB(LowRankBandit((10**4, 10**4)), seed=0).identify()
+
+
+def test_a_subset_is_all_that_lucb_pulls():
+    env = LowRankBandit((30, 30))
+    env.reset(seed=0)
+    search = LUCB(shape=(30, 30), subset=10, epsilon=0.02, seed=0)
+    pulled = set()
+    while not search.done:
+        arms = search.ask()
+        pulled |= set(arms.tolist())
+        search.tell(arms, env.pull(arms))
+    assert len(pulled) == 10
+    assert env.means[search.best_entry] > env.means.flat[list(pulled)].max() - 0.02
+    assert "10 random entries" in search.rests_on
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"delta": 7, "horizon": 100}, "delta"),
+        ({"constant": 1, "certify": True}, "as published"),
+        ({"certify": "yes"}, "certify"),
+        ({"noise": "pink"}, "noise"),
+        ({"bounds": (1, 0)}, "bounds"),
+        ({"shape": (10**5, 10**5), "certify": True}, "GB"),
+    ],
+)
+def test_bad_settings_are_refused(settings, message):
+    with pytest.raises(ValueError, match=message):
+        SMEAE(**{"shape": (4, 4)} | settings)
+
+
+@searchers
+@pytest.mark.parametrize("bounds", [None, (0, 1)])
+def test_rewards_that_the_stated_noise_cannot_give_change_nothing(agent, bounds):
+    search = agent(shape=(2, 2), noise="bernoulli", bounds=bounds, seed=0)
+    search.tell([0, 1], [0.0, 1.0])
+    with pytest.raises(ValueError, match="bernoulli"):
+        search.tell([2], [7.0])
+    assert (search.samples_seen, search.best_entry) == (2, (0, 1))
+
+
+@pytest.mark.parametrize("path", sorted(RELEASED.glob("*.zip")), ids=lambda path: path.stem)
+def test_a_search_of_format_1_keeps_its_rewards_and_its_answer(path):
+    _, content, arrays = archive.read(path, archive.AGENT)
+    old = values.decode(content["state"], arrays)
+    env = LowRankBandit((4, 6), family="mixture", noise="bernoulli")
+    search = {"SMEAE": SMEAE, "LowRankLUCB": LowRankLUCB, "LUCB": LUCB}[content["class"]].load(path, env)
+    assert search.best_entry == divmod(old["_leader"], 6)
+    assert search.stopping_time == old["stopping_time"]
+    assert search._seen.total == old["num_timesteps"]
+    assert search._seen.binary
+    on_trust = path.stem in ("LowRankLUCB-done", "SMEAE-done")
+    assert search.identify().rests_on.endswith("model" if on_trust else ("no model", "the best"))
+    assert ("low-rank" in search.rests_on) == on_trust

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -68,7 +68,7 @@ class LUCB(BestEntryAgent):
         self._observations = Observations(self.shape)
         self._subset: Ints | None = None
         if subset is not None and checks.whole(subset, "subset", 1) < self.n_arms:
-            checks.require_memory(BYTES_FOR_EACH_ENTRY * subset, f"statistics of {subset:,} separate arms")
+            _require_memory(subset)
             self._subset = self.rng.choice(self.n_arms, subset, replace=False)
         self._round.plan(self.rng, self._untried())
 
@@ -83,6 +83,11 @@ class LUCB(BestEntryAgent):
     def _seen(self) -> Observations:
         return self._observations
 
+    def _run(self, budget: int, *args: Any, **settings: Any) -> Self:
+        if self._subset is None:
+            _require_memory(min(self.n_arms, self._seen.size + budget))
+        return super()._run(budget, *args, **settings)
+
     def _observe(self, arms: Ints, rewards: Floats) -> None:
         if self._subset is not None:
             held = np.isin(arms, self._subset)
@@ -93,9 +98,7 @@ class LUCB(BestEntryAgent):
     def _untried(self) -> Ints:
         if self._subset is not None:
             return self._subset[self._seen.find(self._subset) < 0]
-        size = self._seen.size
-        checks.require_memory(BYTES_FOR_EACH_ENTRY * size, f"statistics of {size:,} separate arms")
-        return untried(self.rng, self._seen, max(size, CHUNK))
+        return untried(self.rng, self._seen, max(self._seen.size, CHUNK))
 
     def _end_round(self) -> None:
         arms = self._untried()
@@ -125,3 +128,7 @@ class LUCB(BestEntryAgent):
             wanted = LEAST_REPEATS
         pulls[leader] = max(0.0, wanted - counts[leader])
         return pulls
+
+
+def _require_memory(arms: int) -> None:
+    checks.require_memory(BYTES_FOR_EACH_ENTRY * arms, f"statistics of {arms:,} separate arms")

@@ -27,6 +27,8 @@ LARGEST_STAKE = 3.0
 """A larger stake would gain little more where the guess is right, and lose more where it is wrong."""
 CAUTION = 0.8
 """Stakes are this share of what the guesses call for, as too large a stake costs more than too small."""
+LEAST_GAP = 0.25
+"""The gap bet on, in standard errors, where a rival seems level with the bar: a little, but not nothing."""
 BATCH_SCORE = 0.5
 """The score expected of a batch. Smaller batches waste less evidence, and take more rounds."""
 GROWTHS = (0.03, 0.5)
@@ -138,7 +140,7 @@ class Verifier:
     def _bet_on_rivals(self, seen: Observations, standings: Standings, bar: float) -> Floats:
         """Place the stakes, and give the size of each cell's next batch."""
         deviations = np.maximum(standings.noise.of_cells(bar), standings.noise.about_own_means())
-        gaps = np.maximum(bar - np.minimum(standings.guesses, standings.top), standings.errors / 4)
+        gaps = np.maximum(bar - np.minimum(standings.guesses, standings.top), LEAST_GAP * standings.errors)
         stakes = _stakes(gaps, deviations)
         new_stake = float(np.median(stakes))
         stakes[standings.leader] = 0.0
