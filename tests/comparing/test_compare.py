@@ -68,9 +68,9 @@ def test_a_run_is_the_agent_on_the_instance_of_its_seed():
     result = compare(agents="moss", settings={"shape": (4, 5)}, steps=300, seeds=[7], checkpoints=1, jobs=0)
     env = gym.make("LowRankBandit-v0", shape=(4, 5), instance_seed=7)
     env.reset(seed=7)
-    MOSS(env, noise_std=0.1, horizon=300, seed=7).learn(300)
+    MOSS(env, noise_std=0.1, horizon=300, optimism=0.7, seed=7).learn(300)
     assert result.results["regret"].item() == env.unwrapped.regret
-    assert "| moss | noise_std=0.1, horizon=300 |" in str(result)
+    assert "| moss | noise_std=0.1, horizon=300, optimism=0.7 |" in str(result)
 
 
 def test_an_mdp_is_scored_by_its_normalised_gap_and_its_regret():

@@ -21,6 +21,7 @@ class Contender:
         label: its name in the results.
         target: its class, or the name of one of Stable-Baselines3's, which is imported only where it runs.
         settings: what the user or the roster chose.
+        tuned: a rival's best settings, where they are not its class's defaults.
         told: the facts that it gets besides the discount and the horizon.
         source: a digest of the text of a user's class.
         access: the access that it cannot do without, if any.
@@ -30,6 +31,7 @@ class Contender:
     label: str
     target: Any
     settings: dict[str, Any] = field(default_factory=dict)
+    tuned: dict[str, Any] = field(default_factory=dict)
     told: tuple[str, ...] = ()
     source: str = ""
     access: str | None = None
@@ -68,7 +70,7 @@ class Contender:
             offered["horizon"] = steps
         takes = parameters(self.target)
         names = [name for name in (*self.told, "gamma", "horizon") if name in offered and name in takes]
-        return {name: offered[name] for name in names} | self.settings
+        return {name: offered[name] for name in names} | self.tuned | self.settings
 
     def build(self, env: Any, seed: int, settings: dict[str, Any]) -> Any:
         """The agent itself, unless it is Stable-Baselines3's."""

@@ -66,6 +66,9 @@ ROSTER = {
     "r-max": Entry("RMax", _SEQUENTIAL),
 }
 
+_OPTIMISM = {"MOSS": 0.7, "UCB": 0.3}
+"""Factors on the published bonuses, which explore more than pays; see the benchmarks of regret."""
+
 
 class Algorithm(NamedTuple):
     """One of Stable-Baselines3's: the action spaces that it takes, and its settings on a bandit.
@@ -129,10 +132,13 @@ def _contender(spec: Any, problems: Sequence[Problem]) -> Contender:
         known = ", ".join(sorted(parameters(target) - {"seed"}))
         raise ValueError(f"{name} has no setting {min(unknown)!r}: it takes {known or 'none'}")
     method = {"method": entry.method} if entry.method else {}
+    tuned = {"optimism": _OPTIMISM[entry.name]} if entry.name in _OPTIMISM else {}
     note = ""
     if entry.access and any(problem.access != entry.access for problem in problems):
         note = f"{name} has {entry.access} access, which it needs; access={entry.access} gives it to all."
-    return Contender(name + suffix, target, method | settings, entry.told, access=entry.access, note=note)
+    return Contender(
+        name + suffix, target, method | settings, tuned, entry.told, access=entry.access, note=note
+    )
 
 
 def _parsed(spec: Any) -> tuple[str | type, dict[str, Any]]:
