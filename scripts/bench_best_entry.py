@@ -45,7 +45,9 @@ def _beside(ours, theirs, at_least=None):
 
 
 def _all_three(make_env, epsilon, sme_ae_runs=RUNS, **told):
-    theirs = searches(LUCB, make_env, epsilon, **told)
+    """Beside LUCB at its better setting. The plain one gets few runs, as some are very long."""
+    searches(LUCB, make_env, epsilon, 20, **told)
+    theirs = searches(LUCB, make_env, epsilon, gradual=True, **told)
     _beside(searches(LowRankLUCB, make_env, epsilon), theirs)
     searches(SMEAE, make_env, epsilon, sme_ae_runs)
 
@@ -58,6 +60,7 @@ def gaussian():
     """50 x 50, rank 2, noise 0.5, epsilon 0.05. Only LUCB is told the noise."""
     make_env = partial(LowRankBandit, (50, 50), noise_std=0.5)
     theirs = searches(LUCB, make_env, 0.05, noise_std=0.5)
+    searches(LUCB, make_env, 0.05, gradual=True, noise_std=0.5)
     _beside(searches(LowRankLUCB, make_env, 0.05), theirs, at_least=2)
     _beside(searches(SMEAE, make_env, 0.05), theirs)
     _beside(searches(LowRankLUCB, make_env, 0.05, rank=2), theirs, at_least=5)
@@ -67,6 +70,7 @@ def larger():
     """100 x 100, rank 3, noise 0.5, epsilon 0.05."""
     make_env = partial(LowRankBandit, (100, 100), rank=3, noise_std=0.5)
     theirs = searches(LUCB, make_env, 0.05, 20, noise_std=0.5)
+    searches(LUCB, make_env, 0.05, 20, gradual=True, noise_std=0.5)
     _beside(searches(LowRankLUCB, make_env, 0.05, 20), theirs)
     _beside(searches(LowRankLUCB, make_env, 0.05, 20, rank=3), theirs, at_least=5)
 
@@ -74,8 +78,8 @@ def larger():
 def uniform():
     """SME-AE told the rank, on the homogeneous family: rank 2, noise 0.1, 40 x 60 and then 320 x 480."""
     make_env = partial(LowRankBandit, family="homogeneous")
-    small = searches(SMEAE, make_env, 0.05, 40, rank=2)
-    large = searches(SMEAE, partial(make_env, (320, 480)), 0.05, 4, rank=2)
+    small = searches(SMEAE, make_env, 0.05, 20, rank=2)
+    large = searches(SMEAE, partial(make_env, (320, 480)), 0.05, 3, rank=2)
     report("samples with 64x the arms, as a multiple", large.mean() / small.mean(), at_most=16)
 
 
@@ -88,7 +92,7 @@ def _spiked(instance_seed):
 def spike():
     """50 x 50, rank 2, noise 0.5, with one ordinary entry raised to 0.3 above the best."""
     _all_three(_spiked, 0.05, noise_std=0.5)
-    searches(LowRankLUCB, _spiked, 0.05, 30, at_most=None, rank=2)
+    searches(LowRankLUCB, _spiked, 0.05, 20, at_most=None, rank=2)
 
 
 def _rare_clicks(instance_seed):
@@ -115,20 +119,20 @@ def skewed():
 def yields():
     """Reaction yields, noise 10, epsilon 5. Only LUCB is told the noise."""
     if path := data_file("reaction_yields.csv"):
-        _all_three(_fixed(LowRankBandit(means=path).means, noise_std=10), 5, 40, noise_std=10)
+        _all_three(_fixed(LowRankBandit(means=path).means, noise_std=10), 5, 25, noise_std=10)
 
 
 def latencies():
     """Negated query latencies in seconds, with 30% log-normal noise; epsilon 0.001."""
     if path := data_file("query_latency.csv"):
-        _all_three(_fixed(-LowRankBandit(means=path).means, noise="lognormal", noise_std=0.3), 0.001, 40)
+        _all_three(_fixed(-LowRankBandit(means=path).means, noise="lognormal", noise_std=0.3), 0.001, 25)
 
 
 def logarithms():
     """Negated logarithms of those latencies, noise 0.3, epsilon 0.1. Only LUCB is told the noise."""
     if path := data_file("query_latency.csv"):
         means = -np.log(LowRankBandit(means=path).means)
-        _all_three(_fixed(means, noise_std=0.3), 0.1, 40, noise_std=0.3)
+        _all_three(_fixed(means, noise_std=0.3), 0.1, 25, noise_std=0.3)
 
 
 if __name__ == "__main__":

@@ -268,7 +268,14 @@ def test_identify_returns_once_the_model_is_sure_of_a_grid_too_large_to_verify()
 
 def test_lucb_refuses_at_once_a_search_that_it_could_not_hold():
     with pytest.raises(ValueError, match="GB"):
-        LUCB(LowRankBandit((10**4, 10**4)), seed=0).identify()
+        LUCB(LowRankBandit((10**4, 10**4), rank=1), seed=0).identify()
+
+
+def test_gradual_lucb_saves_pulls_among_near_ties():
+    env = LowRankBandit(means=np.linspace(0, 1, 400).reshape(20, 20), noise_std=0.5)
+    plain, gradual = (LUCB(env, epsilon=0.1, gradual=flag, seed=0).identify() for flag in (False, True))
+    assert env.means[gradual.best_entry] > 0.9
+    assert 2 * gradual.stopping_time < plain.stopping_time
 
 
 def test_a_subset_is_all_that_lucb_pulls():

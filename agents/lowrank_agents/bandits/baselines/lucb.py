@@ -34,6 +34,8 @@ class LUCB(BestEntryAgent):
         epsilon: how far below the best the answer may be, in the rewards' units. Left out, it is a
             fortieth of the range of the arms' means, but at least a twentieth of the noise.
         subset: to search only so many random arms, and find the best of those.
+        gradual: whether a round at most doubles the leader's pulls. That saves many where the lead changes
+            often; left out, it is the rule as stated above.
         noise: ``"bernoulli"`` asserts rewards of two values; other kinds change nothing here.
         bounds: (low, high), those two values; left out, they are learned.
         seed: fixes the agent's random numbers.
@@ -51,6 +53,7 @@ class LUCB(BestEntryAgent):
         delta: float = 0.05,
         epsilon: float | None = None,
         subset: int | None = None,
+        gradual: bool = False,
         noise: str | None = None,
         bounds: tuple[float | None, float | None] | None = None,
         seed: int | None = None,
@@ -65,6 +68,7 @@ class LUCB(BestEntryAgent):
             bounds=bounds,
             seed=seed,
         )
+        self.gradual = bool(gradual)
         self._observations = Observations(self.shape)
         self._subset: Ints | None = None
         if subset is not None and checks.whole(subset, "subset", 1) < self.n_arms:
@@ -126,6 +130,8 @@ class LUCB(BestEntryAgent):
         wanted = np.ceil(np.linalg.norm((counts + pulls)[left]))
         if noise.estimated and not left.any():
             wanted = LEAST_REPEATS
+        if self.gradual:
+            wanted = min(wanted, 2 * counts[leader])
         pulls[leader] = max(0.0, wanted - counts[leader])
         return pulls
 
