@@ -51,7 +51,16 @@ class OutcomeTable:
         require_followed(inner)
 
     def serve(self, states: Ints, actions: Ints, rng: np.random.Generator) -> tuple[Ints, Floats, Bools]:
-        """Next states, rewards and terminations of checked, flat pairs."""
+        """Draw one outcome of each pair.
+
+        Args:
+            states: checked, and flat.
+            actions: one for each state.
+            rng: the source of randomness.
+
+        Returns:
+            The next states, the rewards, and whether each outcome terminates.
+        """
         rows = actions * self._chances.shape[1] + states
         at = actions, states, sampling.draw_many(self._alias, rows, rng.random(len(rows)))
         return self._targets[at], self._rewards[at], self._ends[at]

@@ -115,7 +115,11 @@ class RewardLog:
         return cls(entries[:, first], entries[:, second], log.rewards[seen], *labels, log.notes, weights, log)
 
     def cell_means(self) -> Matrix:
-        """The mean of each cell's results; NaN where it has none."""
+        """Average the results of each cell.
+
+        Returns:
+            The matrix of means, with NaN where a cell has no result.
+        """
         m, n = self.shape
         require_memory(24 * m * n, f"a dense {m:,} x {n:,} matrix")
         flat = self.rows * n + self.cols

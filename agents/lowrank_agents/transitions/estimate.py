@@ -32,6 +32,10 @@ class TransitionEstimate(Decomposed):
         splits: the number τ of subsets whose estimates were averaged.
         lag: the number of steps that one transition spans.
         labels: the label of each state, if states were given as labels.
+        tally: the counts, sparse or dense; ``counts`` reads them.
+        frequency_factors: the factors of the paper's M̂, for its estimator only.
+        end_states: the positions of the ``ends``.
+        borrowed: the samples of other rows behind each row's factors.
         left: the leading left singular vectors of ``frequencies()``, (S, r): features of each origin.
         singular_values: their singular values, (r,).
         right: the right ones, (S, r): features of each destination.
@@ -42,13 +46,13 @@ class TransitionEstimate(Decomposed):
     sparse: Any = field(repr=False)
     row_factors: Floats = field(repr=False)
     col_factors: Floats = field(repr=False)
-    tally: Any = field(repr=False)  # the counts, sparse or dense
+    tally: Any = field(repr=False)
     splits: int = 1
     lag: int = 1
     labels: Labels = field(default=None, repr=False)
-    frequency_factors: tuple[Floats, Floats] | None = field(default=None, repr=False)  # the paper's M̂
+    frequency_factors: tuple[Floats, Floats] | None = field(default=None, repr=False)
     end_states: Ints = field(default_factory=lambda: np.empty(0, np.int64), repr=False)
-    borrowed: Floats | float = field(default=0.0, repr=False)  # others' samples behind each row's factors
+    borrowed: Floats | float = field(default=0.0, repr=False)
 
     @property
     def n_states(self) -> int:
