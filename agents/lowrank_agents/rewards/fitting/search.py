@@ -28,7 +28,7 @@ ROUGH = 0.3
 PRICE = 1.0
 """In a matrix the r-th factor must earn r times so many nats: it adds r numbers to each side's prior."""
 SLACK = 0.3
-"""The bound treats factors as independent, and so overstates their divergence by about this share."""
+"""The share of its divergence that a factor is let off: the bound takes sides as independent, and is low."""
 CLEAR = 1.15
 """Directions this far above the edge of the noise are added together; one as far below it is not tried."""
 SHARPNESS = 4.0

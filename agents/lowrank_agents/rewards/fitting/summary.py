@@ -119,7 +119,10 @@ def _is_obvious(surface: Surface) -> bool:
 
 
 def _gain_over_flat(data: Data, fit: Fit, errors: Errors) -> float:
-    """The evidence that the entries differ, against one mean for all with the same tails."""
+    """The evidence that the entries differ, against one mean for all with the same tails.
+
+    It gets half the slack that a factor gets: a factor kept in error does less harm than a false signal.
+    """
     shape = data.design.shape
     level = float(np.average(data.cells.means, weights=data.cells.counts)) / len(shape)
     sides = tuple(Levels(np.full((size, 1), level), np.zeros((size, 1, 1))) for size in shape)
@@ -127,7 +130,7 @@ def _gain_over_flat(data: Data, fit: Fit, errors: Errors) -> float:
     flat_errors = data.errors(flat)
     for _ in range(1 if fit.light else _ROUNDS):
         flat = sweeps.with_variances(data.sample, flat)
-    gain = sweeps.gain(data, flat, fit, flat_errors, errors) + SLACK * fit.divergence
+    gain = sweeps.gain(data, flat, fit, flat_errors, errors) + SLACK / 2 * fit.divergence
     if fit.likelihood.kind == BERNOULLI or not fit.light:
         return gain
     # The likelihood knows only a variance, so one large reward among a level's few passes for an effect.
