@@ -36,17 +36,18 @@ def probe(slots: Ints, known: Ints, size: int, arms: Ints, insert: bool) -> int:
 
 @compiled
 def accumulate(statistics: Floats, overall: Floats, cells: Ints, rewards: Floats, times: Floats) -> None:
-    """Welford's update, which stays exact under a large offset."""
+    """Welford's update, which stays exact under a large offset. With no ``times``, each counts once."""
     for t in range(len(cells)):
         cell = cells[t]
         reward = rewards[t]
+        weight = times[t] if len(times) else 1.0
         before = statistics[COUNT, cell]
-        statistics[COUNT, cell] = before + times[t]
+        statistics[COUNT, cell] = before + weight
         if before == 0:
             statistics[MEAN, cell] = reward
         else:
             change = reward - statistics[MEAN, cell]
-            step = change * times[t] / (before + times[t])
+            step = change * weight / (before + weight)
             statistics[MEAN, cell] += step
             statistics[SCATTER, cell] += before * change * step
             overall[WITHIN] += before * change * step

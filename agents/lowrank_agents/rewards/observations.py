@@ -28,6 +28,7 @@ from .statistics import (
 )
 
 _FIRST_CAPACITY = 16
+_ONCE_EACH = np.empty(0)  # in place of weights of 1, which would take longer to make than to count
 
 
 class Observations:
@@ -174,8 +175,8 @@ class Observations:
         """
         self._reserve(len(arms))
         cells = self._locate(arms, insert=True)
-        times = np.ones(len(cells)) if weights is None else np.array(weights, np.float64)
-        _kernels().accumulate(self._statistics, self._overall, cells, np.array(rewards, np.float64), times)
+        times = _ONCE_EACH if weights is None else np.array(weights, np.float64)
+        _kernels().accumulate(self._statistics, self._overall, cells, rewards.astype(np.float64), times)
         self.total += len(cells) if weights is None else int(times.sum())
         self._lines += len(cells)
         return cells
@@ -250,7 +251,7 @@ class Observations:
         if not len(self._slots):
             self._slots = np.full(1 << (3 * len(self._arms) // 2).bit_length(), -1, np.int64)
             _kernels().probe(self._slots, self._arms, 0, self.arms.copy(), True)
-        cells = np.array(arms, np.int64).ravel()  # contiguous and writeable: one compiled form serves all
+        cells = arms.astype(np.int64).ravel()  # contiguous and writeable: one compiled form serves all
         self.size = _kernels().probe(self._slots, self._arms, self.size, cells, insert)
         return cells
 
