@@ -150,9 +150,9 @@ def least_neural_gap(seed: int, problem: Problem, name: str, budget: int) -> flo
 
 
 def sb3() -> None:
-    """The gap of PPO and DQN on two instances, stopped at ten times the first checkpoint, or 5,000 steps."""
+    """The gap of PPO and DQN on two instances, stopped at 15 times the first checkpoint, within limits."""
     for name, problem in PROBLEMS.items():
-        budget = max(10 * problem.first, 5000)
+        budget = min(max(15 * problem.first, 5000), 60_000)
         for algorithm in SB3:
             gaps = over(least_neural_gap, (FIRST_SEED, FIRST_SEED + 1), problem, algorithm, budget)
             report(f"{name}: {algorithm} within {budget:,} steps, best {min(gaps):.2f}, mean", np.mean(gaps))
