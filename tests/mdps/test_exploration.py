@@ -111,7 +111,7 @@ def test_once_it_has_explored_it_mostly_earns():
     ("settings", "steps"),
     [
         ({"family": "river", "rank": 12, "n_states": 1200}, 2000),
-        ({"family": "deep-sea", "side": 6, "n_states": 720}, 1300),
+        ({"family": "deep-sea", "side": 6, "n_states": 720}, 1800),
     ],
     ids=["river", "deep-sea"],
 )

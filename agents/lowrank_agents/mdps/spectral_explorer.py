@@ -92,7 +92,7 @@ class _ActionsInTurn(TableModel):
         """The action whose turn it is; where that is masked, another."""
         wanted = self._turn()[0]
         allowed = self.allowed[states]
-        return np.where(allowed[..., wanted], wanted, draw_actions(1.0 * allowed, rng))
+        return np.where(allowed[..., wanted], wanted, draw_actions(allowed.astype(float), rng))
 
     def _turn(self) -> tuple[int, int]:
         """The first action that lacks its share of the round, and the samples that it lacks."""

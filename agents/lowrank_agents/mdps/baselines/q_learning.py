@@ -82,8 +82,13 @@ class QLearning(MDPAgent):
 
     def _absorb(self, samples: Transitions) -> None:
         self._masks.add(samples)
-        columns = (samples.states, samples.actions, samples.rewards, samples.next_states)
-        steps = _Steps(*map(np.array, columns), discounts=self.gamma * ~samples.terminated)
+        steps = _Steps(  # copies, so that one compiled signature serves every caller
+            np.array(samples.states),
+            np.array(samples.actions),
+            np.array(samples.rewards),
+            np.array(samples.next_states),
+            np.where(samples.terminated, 0.0, self.gamma),
+        )
         _update(self.q_values, self.visits, self._masks.allowed, self.decay, steps)
 
     def _act(self, observation: Any, deterministic: bool) -> Ints:

@@ -59,11 +59,11 @@ class _RMaxTables(CountingTables):
         needed = self.known_after or (1 if self._seems_deterministic(belief) else _KNOWN_AFTER)
         known = belief.tries >= needed
         rewards = np.where(known, belief.rewards.values, self._highest_value(belief))
-        dynamics = belief.dynamics.scaled(1.0 * known)
+        dynamics = belief.dynamics.scaled(known)
         return soft_greedy(dynamics.iterate(rewards, self.gamma, self._lowest_values(belief))[1])
 
     def _seems_deterministic(self, belief: Belief) -> bool:
         repeated = np.count_nonzero(self.experience.visits > 1)
         rewards = belief.rewards
         is_noisy = rewards.noise > 1e-12 * np.square(rewards.values).max()
-        return repeated >= _KNOWN_AFTER and belief.outcomes.max() <= 1 and not is_noisy
+        return bool(repeated >= _KNOWN_AFTER and belief.outcomes.max() <= 1 and not is_noisy)

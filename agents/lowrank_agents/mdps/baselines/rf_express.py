@@ -48,5 +48,5 @@ class _GreedyTables(ExploringTables):
         # An untried pair may lead anywhere, so it is taken to keep its bonus for ever.
         tried = belief.tries > 0
         bonus = np.where(tried, 1 / (belief.tries + 1), 1 / (1 - EXPLORING_GAMMA))
-        dynamics = belief.endless_dynamics.scaled(1.0 * tried)
+        dynamics = belief.endless_dynamics.scaled(tried)
         return soft_greedy(dynamics.iterate(bonus, EXPLORING_GAMMA, start)[1])

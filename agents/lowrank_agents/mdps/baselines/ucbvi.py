@@ -64,6 +64,6 @@ class _UCBVITables(CountingTables):
         rewards = np.where(
             tried, optimistic, self._highest_value(belief) + (highest - lowest) / (1 - self.gamma)
         )
-        dynamics = belief.dynamics.scaled(1.0 * tried)
+        dynamics = belief.dynamics.scaled(tried)
         self._values, q_values = dynamics.iterate(rewards, self.gamma, self._lowest_values(belief))
         return soft_greedy(q_values)

@@ -13,8 +13,8 @@ from .prior import Prior, concentration
 
 # Look-alikes vouch for a pair with at most this many samples, so that each is tried itself in the end.
 _MOST_VOUCHED = 8.0
-# With this power, a pair tried twice no longer draws a plan away from an untried one 100 steps off.
-_NOVELTY_POWER = 3
+NOVELTY_POWER = 3
+"""With this power, a pair tried twice no longer draws a plan away from an untried one 100 steps off."""
 _NEW_STATE = 0.01  # the novelty of a new state in a known block, which may turn out to be no look-alike
 
 
@@ -51,11 +51,20 @@ class Belief:
 
     @cached_property
     def dynamics(self) -> Dynamics:
-        """Of one episode. A pair that has never been seen to go on is taken to lead to the start."""
+        """Of one episode. The prior adds only what it is worth, so rare moves are not smoothed away."""
+        return self._dynamics(self.prior.worth)
+
+    @cached_property
+    def likeliest_dynamics(self) -> Dynamics:
+        """The same with the prior at its full weight."""
+        return self._dynamics(self.prior.weight)
+
+    def _dynamics(self, weight: Floats) -> Dynamics:
+        """A pair that has never been seen to go on is taken to lead to the start."""
         experience = self.experience
         left = experience.visits.any(axis=1)
         starts = experience.starts() + 1e-9 * left
-        total = experience.visits - experience.endings + self.prior.worth
+        total = experience.visits - experience.endings + weight
         per_sample = self.continuing / np.where(total > 0, total, np.inf)
         return Dynamics(
             states=np.flatnonzero(~self.unseen),
@@ -65,7 +74,7 @@ class Belief:
             laws=self.prior.laws,
             starts=starts / starts.sum(),
             own=per_sample,
-            borrowed=per_sample * self.prior.worth,
+            borrowed=per_sample * weight,
             restart=self.continuing * (total <= 0),
         )
 
@@ -85,7 +94,7 @@ class Belief:
         if self._blocks is None:
             alpha = concentration(self.outcomes, self.experience.visits)
         samples = self.tries + np.minimum(self.prior.worth, _MOST_VOUCHED)
-        return (alpha / (alpha + samples)) ** _NOVELTY_POWER
+        return (alpha / (alpha + samples)) ** NOVELTY_POWER
 
     @cached_property
     def interest(self) -> Floats:
@@ -96,7 +105,7 @@ class Belief:
         if not self.prior.worth.any():
             return self.novelty
         nothing = np.zeros(self.samples.shape)
-        to_rare = self.dynamics._replace(own=nothing, restart=nothing).expect(1.0 * self.rare)
+        to_rare = self.dynamics._replace(own=nothing, restart=nothing).expect(self.rare.astype(float))
         return np.minimum(self.novelty + _NEW_STATE * to_rare, 1)
 
     @cached_property

@@ -56,7 +56,7 @@ class Dynamics(NamedTuple):
     borrowed: Floats
     restart: Floats
 
-    def scaled(self, chances: Floats) -> "Dynamics":
+    def scaled(self, chances: Floats | Bools) -> "Dynamics":
         """The same, but after each pair something follows only with these (S, A) chances."""
         return self._replace(
             own=self.own * chances, borrowed=self.borrowed * chances, restart=self.restart * chances

@@ -54,8 +54,8 @@ def pooled_means(sums: Floats, squares: Floats, visits: Floats, blocks: Ints | N
             groups = look_alikes
             variance = among_them
 
-    group_sums = np.bincount(groups, sums)
-    group_visits = np.bincount(groups, visits)
+    group_sums = _totals(groups, sums)
+    group_visits = _totals(groups, visits)
     between = _variance_within(np.zeros(len(group_sums), np.int64), group_sums, group_visits, noise) or 0.0
     group_share = _own_share(group_visits, between, noise)
     overall = sums.sum() / (visits.sum() or 1)
@@ -85,7 +85,8 @@ def completed(means: Means, visits: Floats, wanted: Bools) -> Means:
         return means
     from ...rewards.estimators import estimate_rewards  # slow to import, and seldom needed
 
-    estimate = estimate_rewards(*np.nonzero(tried), means.values[tried], visits.shape, noise="gaussian")
+    states, actions = np.nonzero(tried)
+    estimate = estimate_rewards(states, actions, means.values[tried], visits.shape, noise="gaussian")
     places = np.nonzero(missing)
     values = means.values.copy()
     errors = means.errors.copy()
@@ -99,18 +100,22 @@ def completed(means: Means, visits: Floats, wanted: Bools) -> Means:
 
 def _variance_within(groups: Ints, sums: Floats, visits: Floats, noise: float) -> float | None:
     """Of the true means of cells in one group, by a one-way ANOVA; None if no group has two with samples."""
-    totals = np.bincount(groups, visits)
+    totals = _totals(groups, visits)
     freedom = np.count_nonzero(visits) - np.count_nonzero(totals)
     if not freedom:
         return None
-    residuals = _ratio(sums, visits) - _ratio(np.bincount(groups, sums), totals)[groups]
-    weight = visits.sum() - _ratio(np.bincount(groups, visits**2), totals).sum()
+    residuals = _ratio(sums, visits) - _ratio(_totals(groups, sums), totals)[groups]
+    weight = visits.sum() - _ratio(_totals(groups, visits**2), totals).sum()
     return max(visits @ residuals**2 - noise * freedom, 0.0) / weight
 
 
 def _own_share(visits: Floats, variance: float, noise: float) -> Floats:
     """The weight of a cell's own mean in its posterior mean."""
-    return visits * variance / (visits * variance + noise) if noise else 1.0 * (visits > 0)
+    return visits * variance / (visits * variance + noise) if noise else (visits > 0).astype(float)
+
+
+def _totals(groups: Ints, values: Floats) -> Floats:
+    return np.asarray(np.bincount(groups, values), float)
 
 
 def _ratio(sums: Floats, visits: Floats) -> Floats:

@@ -153,7 +153,7 @@ class TableModel:
 
     def _solve_within(self, rewards: Floats, gamma: float | None, horizon: int | None, usable: Bools) -> Plan:
         """The best plan of ``usable`` pairs. A state that has none leads to the worst state that has."""
-        blind = ~usable.any(axis=1)
+        blind = np.logical_not(usable.any(axis=1))
         choices = np.where(blind[:, None], self.allowed, usable)
         plan = self._solve(rewards, gamma, horizon, choices)
         blind &= ~self.experience.terminal

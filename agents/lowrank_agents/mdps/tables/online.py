@@ -15,7 +15,7 @@ from .model import TablePlanner
 from .steering import Steering
 from .turns import Turns
 
-_ERRORS = 2.0  # the bonus for earning, in standard errors of a backup
+_ERRORS = 1.0  # the bonus for earning, in standard errors of a backup
 
 
 class OnlineTables(Steering, TablePlanner):
@@ -42,7 +42,7 @@ class OnlineTables(Steering, TablePlanner):
 
     def _earn(self, belief: Belief) -> Floats:
         """The policy that is best if each pair is as good as it plausibly may be."""
-        dynamics = belief.dynamics
+        dynamics = belief.likeliest_dynamics
         known = belief.known
         rewards = belief.rewards
         lowest = rewards.values[known].min()
@@ -54,12 +54,14 @@ class OnlineTables(Steering, TablePlanner):
         span = self._span(q_values, known & dynamics.allowed)
         span = span if span > 1e-9 * level else float(level) or 1.0
 
-        variance = dynamics.next_variance(values, belief.continuing)
-        repeats = np.maximum(belief.samples - 1, 0)
-        usual = (variance * np.minimum(repeats, 1)).sum() / max(np.minimum(repeats, 1).sum(), 1)
+        bonus = _ERRORS * self._errors(belief, values) + span * belief.interest
+        _, optimistic = dynamics.iterate(rewards.values + bonus, self.gamma, values)
+        return self._behaviour_for(belief, optimistic, bonus)
+
+    def _errors(self, belief: Belief, values: Floats) -> Floats:
+        """The standard error of each backup. A pair's variance counts the usual one as a further sample."""
+        variance = belief.likeliest_dynamics.next_variance(values, belief.continuing)
+        shows_variance = np.clip(belief.samples - 1, 0, 1)
+        usual = (variance * shows_variance).sum() / max(shows_variance.sum(), 1)
         variance = (belief.samples * variance + usual) / (belief.samples + 1)
-        errors = np.sqrt(rewards.errors**2 + self.gamma**2 * variance / (belief.samples + 1))
-        bonus = _ERRORS * errors + span * belief.interest
-        return self._behaviour_for(
-            belief, dynamics.iterate(rewards.values + bonus, self.gamma, values)[1], bonus
-        )
+        return np.sqrt(belief.rewards.errors**2 + self.gamma**2 * variance / (belief.samples + 1))

@@ -15,6 +15,7 @@ _NEGLIGIBLE = 0.01  # of the row's largest weight
 # The range of a row's Dirichlet concentration. Rows that have always repeated themselves may yet surprise,
 # and those that never do would otherwise all seem untried.
 _CONCENTRATIONS = 0.1, 1.0
+_TRUST = 8.0  # a fit counts for at most this many times the samples that it saw of a pair
 
 
 class Prior(NamedTuple):
@@ -23,6 +24,7 @@ class Prior(NamedTuple):
     Attributes:
         factors, laws: stochastic matrices, (A·S, K) and (K, S).
         worth: (S, A), the samples that it adds to each pair's own.
+        weight: (S, A), what it counts for beside them in the best guess of the next state.
         blocks: (S,), the block of each state; empty if the fit found none.
         concentration: (A,), that of the moves between those blocks; empty likewise.
     """
@@ -30,6 +32,7 @@ class Prior(NamedTuple):
     factors: Rows
     laws: Rows
     worth: Floats
+    weight: Floats
     blocks: Ints
     concentration: Floats
 
@@ -37,7 +40,9 @@ class Prior(NamedTuple):
 def no_prior(n_states: int, n_actions: int) -> Prior:
     """The prior of plain counts."""
     worth = np.zeros((n_states, n_actions))
-    return Prior(empty_rows(n_states * n_actions), empty_rows(0), worth, np.empty(0, np.int64), np.empty(0))
+    return Prior(
+        empty_rows(n_states * n_actions), empty_rows(0), worth, worth, np.empty(0, np.int64), np.empty(0)
+    )
 
 
 def blocks_of(kernel: KernelEstimate) -> Ints | None:
@@ -52,7 +57,8 @@ def prior_of(kernel: KernelEstimate) -> Prior:
     """The part of a fit that pairs share, kept to the states that have been entered."""
     estimates = kernel.estimates
     n_states, n_actions = kernel.worth.shape
-    worth = np.maximum(kernel.worth - np.transpose([each.visits for each in estimates]), 0)
+    visits = np.transpose([each.visits for each in estimates])
+    worth = np.maximum(kernel.worth - visits, 0)
     is_signed = any((each.row_factors < 0).any() or (each.col_factors < 0).any() for each in estimates)
     if is_signed or not worth.any():
         return no_prior(n_states, n_actions)
@@ -67,8 +73,12 @@ def prior_of(kernel: KernelEstimate) -> Prior:
         worth[~weights.any(axis=1), action] = 0
         factors.append(_normalised(weights))
     stacked = sparse.vstack(factors, "csr") if is_shared else sparse.block_diag(factors, "csr")
-    prior = Prior(
-        rows_of(stacked), rows_of(sparse.vstack(laws, "csr")), worth, np.empty(0, np.int64), np.empty(0)
+    trusted = np.minimum([each.strength for each in estimates], _TRUST * visits)
+    prior = no_prior(n_states, n_actions)._replace(
+        factors=rows_of(stacked),
+        laws=rows_of(sparse.vstack(laws, "csr")),
+        worth=worth,
+        weight=np.where(worth > 0, np.maximum(worth, trusted), 0),
     )
 
     blocks = blocks_of(kernel)

@@ -75,7 +75,7 @@ class Steering(TableModel, ABC):
         return self.n_samples >= (_GROWTH_DISCOVERING if is_discovering else _GROWTH) * self._fitted_at
 
     def _states_left(self) -> int:
-        return np.count_nonzero(self.experience.visits.any(axis=1))
+        return int(np.count_nonzero(self.experience.visits.any(axis=1)))
 
     def _refit(self) -> None:
         self._prior = prior_of(self.kernel)
@@ -84,7 +84,8 @@ class Steering(TableModel, ABC):
         self._keep_warm_start()
 
     def _start_counts(self) -> Floats | None:
-        return self.experience.starts()
+        has_steered = self._pacing.visits_before.any()  # under generative access, it never does
+        return self.experience.starts() if has_steered else None
 
     def _explore(self, belief: Belief) -> tuple[Floats, Floats]:
         """The plan that meets something novel soonest, in this episode or a later one.

@@ -7,7 +7,7 @@ import numpy as np
 
 from lowrank_envs.support.checks import Floats
 
-from .belief import Belief
+from .belief import NOVELTY_POWER, Belief
 from .steering import EXPLORING_GAMMA
 
 _HORIZON = 1 / (1 - EXPLORING_GAMMA)
@@ -20,7 +20,8 @@ _PROGRESS = 0.05
 _PATIENCE = 1.5
 _FRUITFUL = 0.1  # the share of first tries that makes a batch fruitful
 _FEW_TURNS = 0.2  # the share of the turns that is left to one plan while the other is fruitful
-_LATE_TURNS = 2.0  # times √(pairs/samples) is the explorer's share otherwise, so it takes O(√T) of T steps
+_LATE_TURNS = 2.0  # times √(pairs/samples) is the explorer's share otherwise, while any pair is thin
+_SETTLED = 3e-6  # the novelty after 70 samples with varied outcomes, or 7 with a single one
 
 
 class Turns:
@@ -68,18 +69,20 @@ class Turns:
             self._progress_at = n_samples
         pairs_a_sample = n_pairs / n_samples
         threshold = min(_NOVEL, _NOVEL_LATER * pairs_a_sample)
-        is_novel = (belief.novelty > threshold) & belief.dynamics.allowed & ~belief.unseen[:, None]
-        may_claim = is_novel.any() and n_samples <= _PATIENCE * self._progress_at + _HORIZON
+        novelty = belief.novelty.max(where=belief.dynamics.allowed & ~belief.unseen[:, None], initial=0)
+        may_claim = novelty > threshold and n_samples <= _PATIENCE * self._progress_at + _HORIZON
         # The bar is the chance that meeting a barely novel pair at every step would give.
         self.bar = threshold / (threshold + 1 / _HORIZON) if may_claim else None
 
-        self._owed += self._explorers_share(pairs_a_sample)
+        # A pair is thin with fewer than α·√(samples/pairs) samples, or if it may hide the way to a new state.
+        is_thin = novelty > pairs_a_sample ** (NOVELTY_POWER / 2) or (
+            novelty > _SETTLED and belief.unseen.any()
+        )
+        if self._fruitful["earn"]:
+            self._owed += _FEW_TURNS
+        elif self._fruitful["explore"]:
+            self._owed += 1 - _FEW_TURNS
+        elif is_thin:
+            self._owed += min(0.5, _LATE_TURNS * math.sqrt(pairs_a_sample))
         self.plan = "explore" if self._owed >= 1 else "earn"
         self._owed %= 1
-
-    def _explorers_share(self, pairs_a_sample: float) -> float:
-        if self._fruitful["earn"]:
-            return _FEW_TURNS
-        if self._fruitful["explore"]:
-            return 1 - _FEW_TURNS
-        return min(0.5, _LATE_TURNS * math.sqrt(pairs_a_sample))
