@@ -17,6 +17,7 @@ Score = Callable[[Ints, int], Floats]
 WHOLE_SCAN = 1 << 17
 """A grid of up to this many entries is scored whole; a larger one costs about as much for each search."""
 _LEAST_BEAM = 8  # fibres scored along a factor, however long they are
+_FIBRE_COST = 128  # setting up a fibre costs about as much as scoring this many entries
 _PASSES = 2  # of the beam over all factors
 _NO_ARMS = np.empty(0, np.int64)
 
@@ -63,7 +64,7 @@ def search(
     scores = np.empty(0)
     beam = starts
     for step, factor in enumerate(_PASSES * rng.permutation(len(shape)).tolist()):
-        width = max(_LEAST_BEAM, WHOLE_SCAN // (_PASSES * len(shape) * max(shape[factor], 128)))
+        width = max(_LEAST_BEAM, WHOLE_SCAN // (_PASSES * len(shape) * max(shape[factor], _FIBRE_COST)))
         if step == 0:
             beam = np.concatenate([starts[: width // 2], rng.integers(total, size=width)])
         fibres = _fibres_of(beam, shape, factor)[0]

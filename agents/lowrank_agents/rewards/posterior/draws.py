@@ -18,6 +18,10 @@ from .sampler import Sampler
 
 EXACT_TOP = 10**7
 """``top`` reads every entry of a grid of up to this size."""
+PINNED_DOWN = 0.6
+"""A residual is pinned down if all but a twentieth of the draws of τ² exceed this share of their mean."""
+NOTICEABLE = 0.02
+"""It is noticeable if they exceed this share of σ², well above the sampler's floor."""
 _CHUNK = 1 << 19  # values held at once: one for each entry and draw
 
 
@@ -59,7 +63,8 @@ class Posterior:
         self.likelihood = sampler.likelihood
         self.noise = float(noises.mean())
         self.residual = float(residuals.mean())
-        self.rejected = bool(np.quantile(residuals, 0.05) > max(0.6 * self.residual, 0.02 * self.noise))
+        least_residual = float(np.quantile(residuals, 0.05))
+        self.rejected = least_residual > max(PINNED_DOWN * self.residual, NOTICEABLE * self.noise)
         self._sampler = sampler
         self._counts = sampler.data.counts
         self._rng = np.random.default_rng(rng.integers(1 << 62))

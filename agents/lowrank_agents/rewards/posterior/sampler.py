@@ -40,6 +40,8 @@ LEAST_RATIO = 1 / 2000
 """The least τ²/σ². It caps a cell's weight, or the most pulled cells would stall the chain."""
 LEAST_NOISE = 1e-10
 """The least σ², relative to the variance of a reward, at which sums of squares keep their digits."""
+_FIRST_NOISE = 0.1  # σ² before any repeat, as a share of a reward's variance; it is worth one repeat
+_STANDS_OUT = 2.0  # a component is in use if its strength is this multiple of the most that noise would give
 _FIRST_SIZE = 0.3  # of a new component's loadings, relative to typical ones: small, so that the data lead
 _RESTART_CHANGE = 10.0  # a change of this factor in the rewards' variance makes the last sample useless
 
@@ -216,13 +218,14 @@ class Sampler:
         centre, variance = units
         self.likelihood = self._learn_likelihood()
         restart = not 1 / _RESTART_CHANGE < self._prior.variance / variance < _RESTART_CHANGE
+        imagined = _FIRST_NOISE * variance
         if restart:
             self.vectors[:] = 0.0
             self.signal = variance
-            self._scalars[:] = centre, (seen.scatter + 0.1 * variance) / (seen.repeats + 1), variance / 2
+            self._scalars[:] = centre, (seen.scatter + imagined) / (seen.repeats + 1), variance / 2
         self._prior = self._prior._replace(centre=centre)
         data = self.weigh()
-        scatter = float(np.sum(seen.scatters * data.counts / seen.counts / data.spreads)) + 0.1 * variance
+        scatter = float(np.sum(seen.scatters * data.counts / seen.counts / data.spreads)) + imagined
         repeats = seen.repeats + 1.0
         if (known := self._known_noise(centre)) is not None:
             self._scalars[NOISE] = max(known, LEAST_NOISE * variance)
@@ -275,4 +278,4 @@ class Sampler:
             grams.append(self.vectors[:, 1:].T * shares @ self.vectors[:, 1:])
         widest = grams.pop(int(np.argmax(shape)))
         strengths = weights.sum() * np.linalg.eigvals(widest @ np.prod(grams, axis=0)).real
-        return bool(strengths.min() > 2 * np.sqrt(shape).sum() ** 2)
+        return bool(strengths.min() > _STANDS_OUT * np.sqrt(shape).sum() ** 2)

@@ -18,6 +18,8 @@ from .gaussians import Gaussians, draw, draw_common_prior, factorise
 OFFSET, NOISE, RESIDUAL = range(3)
 _GROUPS = 256  # of cells with nearly equal counts, for the likelihood of σ² and τ²
 _GROUPS_PER_DOUBLING = 4
+_LARGEST_JUMP = 3.0  # the deviation of the boldest proposal, in the logarithm of a variance
+_MOST_RESIDUAL = 2.0  # τ², relative to the variance of a reward
 _METROPOLIS_STEPS = 3  # on each of σ² and τ², in a sweep
 
 
@@ -135,14 +137,14 @@ def _draw_variances(rng: Generator, scalars: Floats, data: Data, errors: Floats,
         groups[g, 0] += 1
         groups[g, 1] += 1 / count
         groups[g, 2] += errors[cell] ** 2 / data.spreads[cell]
-    most = 2 * prior.variance
+    most = _MOST_RESIDUAL * prior.variance
     noise = scalars[NOISE]
     residual = max(min(scalars[RESIDUAL], most), prior.least_ratio * noise)
     density = _log_density(groups, noise, residual, prior)
     for step in range(_METROPOLIS_STEPS * (2 if prior.repeats else 1)):
         on_noise = step >= _METROPOLIS_STEPS
         size = (len(errors) + prior.repeats * on_noise) ** (-0.5 * rng.random())
-        jump = np.exp(3 * size * rng.standard_normal())
+        jump = np.exp(_LARGEST_JUMP * size * rng.standard_normal())
         new_noise = noise * jump if on_noise else noise
         new_residual = residual if on_noise else residual * jump
         if prior.least_ratio * new_noise <= new_residual and (on_noise or new_residual <= most):
