@@ -98,20 +98,21 @@ def _ours(problem, steps, **settings):
 
 
 def synthetic():
-    """100,000 steps on 20 instances; all but the second line are told rank, noise and horizon."""
+    """100,000 steps on 10 instances, or 20 of the smallest. Agents are told rank, noise and horizon."""
     tuned = json.loads(TUNED.read_text())
     kinds = ("untuned MOSS", "tuned unstructured rule", "tuned published rival")
     gains = []
     for case, problem in CASES.items():
+        run = partial(_regrets, problem=problem, seeds=SEEDS if problem["shape"] == (50, 50) else SEEDS[:10])
         results = {
-            "LowRankThompson": _regrets(LowRankThompson, problem, **_facts(LowRankThompson, problem)),
-            "told nothing": _regrets(LowRankThompson, problem),
+            "LowRankThompson": run(LowRankThompson, **_facts(LowRankThompson, problem)),
+            "told nothing": run(LowRankThompson),
         }
         for name, (agent, _) in (UNSTRUCTURED | PUBLISHED).items():
-            results[name] = _regrets(agent, problem, **_facts(agent, problem), **tuned[case][name])
+            results[name] = run(agent, **_facts(agent, problem), **tuned[case][name])
         untuned = {"MOSS, untuned": None, "MOSS on 1,000 arms, untuned": 1000}
         for name, subset in untuned.items():
-            results[name] = _regrets(MOSS, problem, subset=subset, **_facts(MOSS, problem))
+            results[name] = run(MOSS, subset=subset, **_facts(MOSS, problem))
         _show(case, results)
         gains.append([_gain(results, others) for others in (untuned, UNSTRUCTURED, PUBLISHED)])
         for rivals, gain in zip(kinds, gains[-1], strict=True):

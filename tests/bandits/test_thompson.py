@@ -127,8 +127,9 @@ def test_bad_settings_are_named(settings):
 
 def test_a_ceiling_is_crowded_and_a_gaussian_tail_is_not():
     draws = np.random.default_rng(0).standard_normal((50, 400))
-    assert max(map(crowding, draws)) < CROWDED
-    assert min(map(crowding, np.minimum(draws, 1.5))) > CROWDED
+    assert max(crowding(means, 0, 1) for means in draws) < CROWDED
+    assert min(crowding(means, 0, 1) for means in np.minimum(draws, 1.5)) > CROWDED
+    assert crowding(np.minimum(draws[0], 1.5), -10, 1) == 0
 
 
 def test_the_bonus_grows_with_the_steps_left_and_ends_with_them():

@@ -9,7 +9,7 @@ from lowrank_envs.support.checks import Floats, Ints
 
 from ..rewards.posterior import Moments, Sampler
 from ..rewards.search import search
-from .optimism import Beliefs, bonus, crowding, entries_to_try, tried_beliefs, untried_beliefs
+from .optimism import CROWDED, Beliefs, bonus, crowding, entries_to_try, tried_beliefs, untried_beliefs
 
 LEARNED_IN_A_BATCH = 0.25
 """The agent's own batch adds at most this share to what is known of an entry."""
@@ -74,8 +74,10 @@ def shortlist(
     seen = sampler.seen
     moments = Moments(sampler)
     tried = tried_beliefs(sampler, sampler.data, slice(None), *moments.at(seen.levels))
-    crowd = crowding(tried.means)
-    steps_left = outlook.steps_left / (1 + crowd)  # near ties share the steps left, as the arms do in MOSS
+    grid_mean, grid_variance = moments.overall()
+    crowd = crowding(tried.means, grid_mean, grid_variance + sampler.residual)
+    steps_left = outlook.steps_left if crowd < CROWDED else outlook.steps_assured
+    steps_left /= 1 + crowd  # near ties share the steps, as the arms do in MOSS
     tried_indices = tried.means + bonus(tried.variances, tried.noises, steps_left)
 
     searching = outlook.fresh or outlook.admitted < entries_to_try(crowd, seen.total, outlook.steps_assured)

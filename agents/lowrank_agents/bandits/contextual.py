@@ -10,7 +10,7 @@ from ..rewards.posterior import Moments, Sampler
 from .batches import LEARNED_IN_A_BATCH
 from .optimism import LOW_RANK_DOUBT, REPAYMENT, bonus, tried_beliefs, untried_beliefs
 
-COLUMN_DOUBT = 1.5
+COLUMN_DOUBT = 1.25
 """Doubt about a column counts this much more: many rows pin it down, so the sampler hardly moves it."""
 WHOLE_TABLE = 1 << 14
 """A matrix of up to this many entries is scored whole when visitors come one by one, which is faster."""

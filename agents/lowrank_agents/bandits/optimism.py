@@ -18,6 +18,8 @@ LOW_RANK_DOUBT = 0.5
 """The share of the low-rank part's variance that earns a bonus. The sampler's own moves explore the rest."""
 CROWDED = 6.0
 """The top counts as crowded once ``crowding`` passes this: a Gaussian tail does so once in 400 times."""
+OUTSTANDING = 5.0
+"""A leader this many deviations of the whole grid above its mean is in a long tail, not under a ceiling."""
 CROWDED_PACE = 2.5
 """Where the top is crowded, the agent tries up to this multiple of √(steps left) entries."""
 HEAD_START = 8.0
@@ -81,12 +83,22 @@ def bonus(variances: Floats, noises: Any, steps_left: float) -> Floats:
     return np.sqrt(values, out=values)
 
 
-def crowding(means: Floats) -> float:
+def crowding(means: Floats, grid_mean: float, grid_variance: float) -> float:
     """How many of the tried entries would stand above their leader, if their means were Gaussian.
 
     The model's tails are Gaussian or heavier, so it always believes in better entries. This is about 1 or
     less where that holds. Under a ceiling, or among many near ties, it grows with the entries tried.
+
+    Args:
+        means: the estimated mean of each tried entry.
+        grid_mean: the mean of all entries.
+        grid_variance: their variance.
+
+    Returns:
+        That number; 0 for a leader that is ``OUTSTANDING``, around which only the search itself has crowded.
     """
+    if means.max() - grid_mean > OUTSTANDING * math.sqrt(grid_variance):
+        return 0.0
     height = (means.max() - means.mean()) / (float(means.std()) or math.inf)
     return len(means) * math.erfc(height / math.sqrt(2)) / 2
 

@@ -71,7 +71,8 @@ def search(
         fibres = fibres[np.sort(np.unique(fibres, return_index=True)[1])[:width]]
         found, found_scores = _scan(shape, score, np.sort(fibres), factor, closed)
         arms, scores = _ranked(np.concatenate([arms, found]), np.concatenate([scores, found_scores]))
-        beam = np.concatenate([arms, beam[:width]])
+        # Half of the beam takes the best entries so far. The rest climb on alone, to peaks of their own.
+        beam = np.concatenate([arms[: width // 2], rng.permutation(found[: len(fibres)]), arms, beam[:width]])
     return arms, scores
 
 

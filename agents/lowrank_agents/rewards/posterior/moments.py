@@ -61,6 +61,15 @@ class Moments:
         means += self._offset
         return means, np.maximum(variances, 0.0, out=variances)
 
+    def overall(self) -> tuple[float, float]:
+        """The mean and the variance of an entry drawn at random from the whole grid."""
+        sizes = np.diff(self._starts)[:, None]
+        mean, square = (
+            (np.add.reduceat(table, self._starts[:-1]) / sizes).prod(axis=0).sum()
+            for table in (self._first, self._second)
+        )
+        return self._offset + mean, max(square - mean**2, 0.0)
+
     def from_columns(self, rows: Ints) -> Floats:
         """The part (rows, n) of the variances in these rows of a matrix that is doubt about the columns."""
         terms = self._first[rows]

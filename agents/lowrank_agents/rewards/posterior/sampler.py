@@ -32,8 +32,10 @@ HIDDEN_LEVELS = 80.0
 """Further ones for the loadings, times σ²/signal: the noisier the rewards, the longer a component hides."""
 EFFECT_SHARE = 0.03
 """The typical variance of one factor's effects, as a share of the variance of the means."""
-SCEPTICAL_SHARE = 0.1
+SCEPTICAL_SHARE = 0.01
 """The interactions' typical share of that variance under a sceptical prior, which gives the effects all."""
+SCEPTICAL_RESIDUAL = 0.02
+"""The factor on the residual's expected share under that prior."""
 SIGNAL_ERRORS = 3.0
 """The variance of the means is taken this many standard errors high: too small a prior never finds out."""
 LEAST_RATIO = 1 / 2000
@@ -135,7 +137,7 @@ class Sampler:
         Args:
             rng: the source of randomness.
             least: the number of sweeps if no data are new.
-            sceptical: expect effects, and interactions only as far as the data show them.
+            sceptical: expect effects, and interactions or a residual only as far as the data show them.
         """
         total = self.seen.total
         count = least + int(BURN_IN * (1 - self._swept_at / total))
@@ -208,6 +210,7 @@ class Sampler:
         if sceptical:
             loading = prior.loading * SCEPTICAL_SHARE ** (1 / len(self.seen.shape))
             prior = prior._replace(effect=self.signal, loading=loading, loading_levels=FEW_LEVELS)
+            prior = prior._replace(concentration=prior.concentration / SCEPTICAL_RESIDUAL)
         self.data = self.weigh()
         sweeps.sweep(rng, self.vectors, self._scalars, self.laws, self.data, prior, count)
 
