@@ -55,7 +55,7 @@ class LowRankLock(gym.Env[Any, Any]):
         rng = stream(checks.whole(instance_seed, "instance_seed"), Purpose.INSTANCE)
         self.combination = rng.integers(self.n_actions, size=(self.depth, 2))
         self.combination.flags.writeable = False
-        self._hadamard = np.ones((1, 1))
+        self._hadamard: Any = np.ones((1, 1))
         while len(self._hadamard) < 3 + self.depth + 1:
             self._hadamard = np.kron([[1, 1], [1, -1]], self._hadamard)
         size = len(self._hadamard)

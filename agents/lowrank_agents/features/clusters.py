@@ -67,7 +67,7 @@ class Clusters:
         """(n, d), observations less their nearest centres."""
         return observations - self.centres[_assign(self.columns, self.whiten(observations))]
 
-    def admit(self, points: Singles, sizes: Any = None) -> Ints:
+    def admit(self, points: Singles | Floats, sizes: Any = None) -> Ints:
         """Let points join clusters or found new ones, in order.
 
         Args:

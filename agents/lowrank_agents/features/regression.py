@@ -83,7 +83,7 @@ def _expand_all(frequencies: Singles, phases: Singles, points: Singles, terms: S
 def predict_one(fit: Regression, point: Singles, terms: Singles, outputs: Singles) -> None:
     """Write the (q,) ``outputs`` at one (p,) ``point``. ``terms`` is room for D + p + 1 numbers."""
     region = 0
-    least = np.inf
+    least = np.float32(np.inf)
     for candidate in range(fit.centres.shape[1]):
         distance = np.float32(0.0)
         for axis in range(len(fit.centres)):
@@ -125,7 +125,7 @@ def regress(inputs: Floats, targets: Floats, n_placing: int, rng: np.random.Gene
         beyond = distances - distances.min(axis=1, keepdims=True)
         weights = []
         for column in beyond.T:
-            members = np.flatnonzero(column <= _kth(column, np.count_nonzero(column == 0) + _OVERLAP))
+            members = np.flatnonzero(column <= _kth(column, int((column == 0).sum()) + _OVERLAP))
             weights.append((shared + _ridge(terms[members], residuals[members])[0]).T)
     return Regression(singles(frequencies), singles(phases), singles(centres.T), singles(np.array(weights)))
 

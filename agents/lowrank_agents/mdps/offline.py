@@ -142,8 +142,8 @@ class OfflineRL(Planner):
             if weights.min() < 0 or not weights.any():
                 raise ValueError("weights must not be negative, and not all zero")
         if self.spaces.tabular and not samples.terminated.any():
-            departures = np.bincount(samples.states, weights, self.spaces.n_states)
-            arrivals = np.bincount(samples.next_states, weights, self.spaces.n_states)
+            departures: Any = np.bincount(samples.states, weights, self.spaces.n_states)
+            arrivals: Any = np.bincount(samples.next_states, weights, self.spaces.n_states)
             samples = samples._replace(terminated=find_ends(departures, arrivals)[samples.next_states])
         self._learner.absorb(samples, weights)
         self.samples_seen = len(samples.rewards) if weights is None else math.ceil(weights.sum())

@@ -37,7 +37,7 @@ class LookaheadPlan(VectorPlan):
     def __init__(self, model: LandmarkModel, aim: Aim, spaces: Spaces, hold: int) -> None:
         super().__init__(model, aim, spaces, hold)
         self._counts_pairs = aim.stance is Stance.SEEK or aim.pessimism > 0
-        self._discounts = aim.gamma ** np.arange(hold)
+        self._discounts = np.power(aim.gamma, np.arange(hold), dtype=float)
         moves = model.move_landmarks(self._discounts, aim.reward)
         # Where lasting pays and episodes do end, a place that was never seen may be one more ending.
         self._wary = model.can_end and moves.rewards.min() >= 0
