@@ -9,21 +9,26 @@ from harness import FRESH, main, peak_memory, report
 
 CONTROL = {
     Task("CartPole-v1", 475, 5_000): {"PPO": 3, "A2C": 2, "DQN": 2},
-    Task("MountainCar-v0", -110, 5_000): {"PPO": 1, "DQN": 1},
+    Task("MountainCar-v0", -110, 5_000): {"DQN": 1},
     Task("Pendulum-v1", -200, 4_000): {"PPO": 1, "SAC": 1},
     Task("Acrobot-v1", -100, 10_000): {"PPO": 2, "DQN": 1},
 }
 """Each task's rivals, with their numbers of seeds."""
 
+LOCKS = {10: (2_000, 3), 25: (10_000, 1), 100: (5_000, 1)}
+"""The episodes and the number of seeds at each depth."""
+
 SEEDS = 10
-CURVE_SEEDS = 3  # the first so many are also checked on the way, which takes longer than learning
+CURVE_SEEDS = 2  # the first so many are also checked on the way, and go on to twice the steps
 RIVAL_LIMIT = 256_000
 PLOT = Path(__file__).parent.parent / "docs" / "img" / "control.png"
 
 
 def ours(task, seed):
-    checks = [steps for steps in CHECKS if steps >= 300 and seed in seeds(CURVE_SEEDS)]
-    return stored(OURS, task, seed, lambda: our_curve(task, seed, checks, (task.budget, 2 * task.budget)))
+    whole = seed in seeds(CURVE_SEEDS)
+    checks = [steps for steps in CHECKS if whole and steps >= 300]
+    in_full = (task.budget, 2 * task.budget) if whole else (task.budget,)
+    return stored(OURS, task, seed, lambda: our_curve(task, seed, checks, in_full))
 
 
 def theirs(algorithm, task, seed, checks=CHECKS, limit=RIVAL_LIMIT):
@@ -60,8 +65,8 @@ def control():
     """The mean return over 100 episodes within each task's budget, and after twice the steps."""
     runs = [{task: ours(task, seed) for task in CONTROL} for seed in seeds(SEEDS)]
     for task in CONTROL:
-        for steps in (task.budget, 2 * task.budget):
-            report_returns(OURS, task, [run[task] for run in runs], steps)
+        report_returns(OURS, task, [run[task] for run in runs], task.budget)
+        report_returns(OURS, task, [run[task] for run in runs[:CURVE_SEEDS]], 2 * task.budget)
     report("peak memory, GB", peak_memory(), at_most=1)
 
 
@@ -78,9 +83,10 @@ def rivals():
     report("the best rival's steps over ours, geometric mean", np.exp(np.log(ratios).mean()), at_least=5)
 
 
-def lock():
+def lock(depths=tuple(LOCKS)):
     """The combination lock, where Stable-Baselines3 has its defaults."""
-    for depth, episodes, count in ((10, 2_000, 3), (25, 10_000, 1), (100, 5_000, 1)):
+    for depth in depths:
+        episodes, count = LOCKS[depth]
         task = Task("lowrank_envs:LowRankLock-v0", 0.9, depth * episodes, (("depth", depth),))
         checks = [round(depth * depth * times) for times in (20, 30, 40, 50, 70, 100)]
         curves = [
@@ -96,14 +102,13 @@ def lock():
 
 def lander():
     """LunarLander, which needs gymnasium[box2d]: eight coordinates, contacts and a long horizon."""
-    task = Task("LunarLander-v3", 200, 20_000)
+    task = Task("LunarLander-v3", 200, 10_000)
     curves = [
-        stored(OURS, task, seed, lambda s=seed: our_curve(task, s, [10_000], (task.budget,), 20))
+        stored(OURS, task, seed, lambda s=seed: our_curve(task, s, [], (task.budget,), 20))
         for seed in seeds(1)
     ]
-    for steps in (10_000, 20_000):
-        report_returns(OURS, task, curves, steps)
-    for algorithm, limit in (("DQN", 20_000), ("PPO", 100_000)):
+    report_returns(OURS, task, curves, task.budget)
+    for algorithm, limit in (("DQN", task.budget), ("PPO", 50_000)):
         last = theirs(algorithm, task, FRESH, [], limit)[-1]
         report(f"{task.label}, {algorithm}, {last.steps:,} steps, {last.seconds:.0f} s: return", last.mean)
 

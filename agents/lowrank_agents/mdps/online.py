@@ -11,7 +11,7 @@ class LowRankRL(Planner):
     """Learns rewards, transitions and termination, and explores while it does.
 
     Two plans take turns. One is blind to rewards, and heads for what is least known. The other earns, on
-    tables with a bonus of two standard errors. ``predict`` and ``plan`` do not explore: they give the best
+    tables with a bonus of a standard error. ``predict`` and ``plan`` do not explore: they give the best
     policy found.
 
     Args:

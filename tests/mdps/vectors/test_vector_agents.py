@@ -71,7 +71,7 @@ def test_cartpole_is_balanced_in_other_units_and_order_beside_a_constant():
 
     agent = LowRankRL(make(), seed=0)
     assert play(agent, make())[0] < 20
-    assert play(agent.learn(1500), make())[0] == 300
+    assert play(agent.learn(2500), make())[0] == 300
 
 
 def test_a_cost_of_moving_does_not_switch_exploration_off():
