@@ -2,9 +2,12 @@
 
 A feature is a function of the scale k that prepares its input and returns the work to time. Scale 10 has ten
 times the samples, on ten times the rows or states, so a job that is linear in its input grows tenfold.
+LOWRANK_FEATURES, a regular expression, chooses features by name.
 """
 
 import inspect
+import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -17,6 +20,7 @@ from typing import Any
 
 import gymnasium as gym
 import numpy as np
+import pandas as pd
 
 import lowrank_agents as agents
 from lowrank_envs import ForwardAccess, GenerativeAccess
@@ -87,6 +91,47 @@ def asking(name: str, k: int) -> Work:
     return work
 
 
+def campaign(k: int) -> Work:
+    """A batch of five, after 50·k results on four factors."""
+    grid = gym.make("LowRankBandit-v0", shape=(4, 3, 15, 22 * k)).unwrapped
+    grid.reset(seed=0)
+    levels = {
+        f"factor {axis}": [f"L{level}" for level in range(size)] for axis, size in enumerate(grid.shape)
+    }
+    arms = np.random.default_rng(0).choice(grid.action_space.n, 50 * k, replace=False)
+    entries = zip(levels, np.unravel_index(arms, grid.shape), strict=True)
+    runs = pd.DataFrame({name: np.array(levels[name])[codes] for name, codes in entries})
+    results = grid.pull(arms)
+
+    def work() -> None:
+        screen = agents.Campaign(levels, seed=0)
+        screen.tell(runs, results)
+        screen.ask(5)
+
+    return work
+
+
+def beyond_matrices(k: int) -> Iterator[tuple[str, Work]]:
+    """More factors, vector observations, hard MDPs and callbacks."""
+    yield "Campaign: 50 results, then ask(5)", campaign(k)
+    grid = partial(gym.make, "LowRankBandit-v0", shape=(10 * k, 10, 10))
+    yield (
+        "LowRankThompson, 3 factors: learn(5,000)",
+        lambda: agents.LowRankThompson(grid(), seed=0).learn(5000 * k),
+    )
+    yield "LowRankRL, CartPole: learn(1,000)", lambda: agents.LowRankRL("CartPole-v1", seed=0).learn(1000 * k)
+    yield "LowRankRL, lock: learn(2,000)", lambda: agents.LowRankRL("LowRankLock-v0", seed=0).learn(2000 * k)
+    river = partial(gym.make, "LowRankMDP-v0", family="river", n_states=60 * k)
+    for name in ("LowRankRL", "PSRL", "UCBVI", "RMax"):
+        kind = getattr(agents, name)
+        yield f"{name}, lifted river: learn(3,000)", lambda kind=kind: kind(river(), seed=0).learn(3000 * k)
+    for kind, make in ((agents.LowRankThompson, bandit), (agents.LowRankRL, mdp)):
+        yield (
+            f"{kind.__name__}, with a callback: learn(2,000)",
+            lambda kind=kind, make=make: kind(make(k), seed=0).learn(2000 * k, callback=lambda agent: True),
+        )
+
+
 def at_scale(k: int, folder: Path) -> Iterator[tuple[str, Work]]:
     """The name and the work of each feature."""
     rng, n = np.random.default_rng(0), 100_000 * k
@@ -142,7 +187,7 @@ def at_scale(k: int, folder: Path) -> Iterator[tuple[str, Work]]:
             learning(name, partial(make, make=gym.make_vec, num_envs=8), count, k),
         )
         agent, file = getattr(agents, name)(make(k), seed=0).learn(count * k), folder / f"{name}{k}"
-        yield f"{name}: save, load", lambda agent=agent, file=file: (agent.save(file), agent.load(file))
+        yield f"{name}: save, load", lambda agent=agent, file=file: (agent.save(file), type(agent).load(file))
     many_actions = partial(mdp, n_actions=100, family="shared")
     yield (
         "LowRankQ: learn(100,000)",
@@ -153,6 +198,8 @@ def at_scale(k: int, folder: Path) -> Iterator[tuple[str, Work]]:
         "OfflineRL: 100,000 steps, then plan",
         lambda: agents.OfflineRL.from_arrays(*steps, gamma=0.9).plan(),
     )
+
+    yield from beyond_matrices(k)
 
     files = {kind: folder / f"{kind}{k}.csv" for kind in ("rewards", "pairs", "steps")}
     write_csv(files["rewards"], ["row", "col", "reward"], zip(*log, strict=True))
@@ -174,13 +221,13 @@ def at_scale(k: int, folder: Path) -> Iterator[tuple[str, Work]]:
 
 
 def measure(work: Work) -> tuple[float, float]:
-    """Seconds, and the peak MB that Python and NumPy allocate (0 for another process)."""
+    """Seconds, and the peak MB that Python and NumPy allocate (0 for another process, or a quick look)."""
     times = []
     while sum(times) < 0.2 and len(times) < 20:
         start = time.perf_counter()
         work()
         times.append(time.perf_counter() - start)
-    if getattr(work, "func", None) is command_line:
+    if getattr(work, "func", None) is command_line or "LOWRANK_FEATURES" in os.environ:
         return min(times), 0.0
     tracemalloc.start()
     work()
@@ -196,6 +243,8 @@ def features() -> None:
         for (name, small), (_, large) in zip(
             at_scale(1, Path(folder)), at_scale(10, Path(folder)), strict=True
         ):
+            if not re.search(os.environ.get("LOWRANK_FEATURES", ""), name):
+                continue
             small()  # compiles and imports
             (seconds, memory), (more_seconds, more_memory) = measure(small), measure(large)
             line = f"{name:<48}{1000 * seconds:>10,.2f}{1000 * more_seconds:>10,.1f}"
