@@ -1,7 +1,8 @@
 """Every Python snippet of the manual runs: each page in order, as one script, in an empty folder.
 
 A comment ``<!-- needs: package -->`` above a snippet makes it a script of its own, skipped without that
-package. ``<!-- heavy: package -->`` does the same and moves it to the heavy group.
+package, or without the name in ``package:name``. ``<!-- heavy: package -->`` does the same
+and moves it to the heavy group.
 """
 
 import importlib.util
@@ -31,7 +32,10 @@ def scripts():
 @pytest.mark.parametrize(("code", "needs"), list(scripts()))
 def test_snippets_run(code, needs, tmp_path):
     for package in needs.split():
-        if importlib.util.find_spec(package) is None:
+        module, _, name = package.partition(":")
+        if importlib.util.find_spec(module) is None or (
+            name and not hasattr(importlib.import_module(module), name)
+        ):
             pytest.skip(f"needs {package}")
     (tmp_path / "snippet.py").write_text(code, encoding="utf-8")
     done = subprocess.run([sys.executable, "snippet.py"], cwd=tmp_path, capture_output=True, text=True)

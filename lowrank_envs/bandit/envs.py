@@ -116,7 +116,15 @@ class MatrixBandit(gym.Env[Any, Any]):
         return self._observe(), reward, False, False, {"regret": self._episode_regret}
 
     def serve(self, arms: Ints, best: Floats | float) -> tuple[Floats, Floats]:
-        """Rewards and regrets of checked arms against the means ``best``: the core of every batched path."""
+        """Pull checked arms: the core of every batched path.
+
+        Args:
+            arms: flat positions in the grid.
+            best: the mean, or one for each arm, against which regret is counted.
+
+        Returns:
+            The rewards and the regrets.
+        """
         means = self.matrix.of_arms(arms)
         regrets = best - means
         self.n_samples += arms.size
@@ -129,7 +137,11 @@ class MatrixBandit(gym.Env[Any, Any]):
 class LowRankBandit(MatrixBandit):
     """``LowRankBandit-v0``: action ``np.ravel_multi_index(entry, shape)`` pays that entry's mean, with noise.
 
-    In a matrix, that action is ``row * n + column``. The arguments are those of ``MatrixBandit``.
+    In a matrix, that action is ``row * n + column``.
+
+    Args:
+        *args: those of ``MatrixBandit``.
+        **settings: the same, by keyword.
     """
 
     def __init__(self, *args: Any, **settings: Any) -> None:
@@ -159,7 +171,12 @@ class LowRankBandit(MatrixBandit):
 class LowRankContextualBandit(MatrixBandit):
     """``LowRankContextualBandit-v0``: the observation is a uniformly drawn row, and the action a column.
 
-    Regret is measured against the best column of each row. ``one_hot=True`` encodes the row as a vector.
+    Regret is measured against the best column of each row.
+
+    Args:
+        *args: those of ``MatrixBandit``.
+        one_hot: whether the row is observed as a vector.
+        **settings: those of ``MatrixBandit``, by keyword.
     """
 
     def __init__(self, *args: Any, one_hot: bool = False, **settings: Any) -> None:

@@ -88,7 +88,8 @@ def refuse_margins(
         for place in (*range(max(size - _LAST_MARGINS, 2), size), 0):
             label = labels[place]
             rest = slice(place) if place else slice(1, None)
-            said = roles.plain(label) in _MARGINS or (shared == {label} and place == size - 1)
+            is_word = not label.startswith("=")  # a formula such as =SUM(A1) is only a label here
+            said = (is_word and roles.plain(label) in _MARGINS) or (shared == {label} and place == size - 1)
             if not said and (trusted or _continues(label, list(labels[rest]))):
                 continue
             if _is_margin(table[place], table[rest], _rounding(body, codes[place]), said):

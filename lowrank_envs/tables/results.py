@@ -105,7 +105,14 @@ class RewardLog:
 
     @classmethod
     def of(cls, table: "Matrix | FactorLog") -> "RewardLog":
-        """The results of a matrix, or of a log in which two factors vary."""
+        """Take the results of another table.
+
+        Args:
+            table: a matrix, or a log in which two factors vary.
+
+        Returns:
+            The log of its measured cells.
+        """
         log = as_log(table)
         first, second = matrix_sides(log)
         seen = log.status == Status.RESULT

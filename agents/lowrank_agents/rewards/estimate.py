@@ -48,6 +48,13 @@ class RewardEstimate(Decomposed):
         outlier_rewards: those rewards.
         row_labels: the labels of the rows, if they were given as labels.
         col_labels: those of the columns.
+        surfaces: the fitted low-rank parts, the weightiest first.
+        residual: the τ² by which entries move toward their own means.
+        unexplained: the τ² that the standard errors allow for.
+        unexcluded: the largest τ² that the data do not rule out.
+        scales: what multiplies τ² in each row and column.
+        seen: the entries' own results, held only where there may be a residual.
+        open_ended: whether positions past the shape may exist.
     """
 
     shape: tuple[int, ...]
@@ -55,17 +62,17 @@ class RewardEstimate(Decomposed):
     noise_std: float
     residual_std: float
     has_signal: bool
-    surfaces: tuple[Surface, ...] = field(repr=False)  # the weightiest first
-    residual: float = field(default=0.0, repr=False)  # the τ² by which entries move toward their own means
-    unexplained: float = field(default=0.0, repr=False)  # the τ² that errors allow for
-    unexcluded: float = field(default=0.0, repr=False)  # the largest that the data do not rule out
-    scales: Pair | None = field(default=None, repr=False)  # multiply τ², as the residual's profile does
-    seen: Seen | None = field(default=None, repr=False)  # held only where there may be a residual
+    surfaces: tuple[Surface, ...] = field(repr=False)
+    residual: float = field(default=0.0, repr=False)
+    unexplained: float = field(default=0.0, repr=False)
+    unexcluded: float = field(default=0.0, repr=False)
+    scales: Pair | None = field(default=None, repr=False)
+    seen: Seen | None = field(default=None, repr=False)
     outliers: Ints = field(default_factory=lambda: np.empty(0, np.int64), repr=False)
     outlier_rewards: Floats = field(default_factory=lambda: np.empty(0), repr=False)
     row_labels: Labels = field(default=None, repr=False)
     col_labels: Labels = field(default=None, repr=False)
-    open_ended: bool = field(default=False, repr=False)  # whether positions past the shape may exist
+    open_ended: bool = field(default=False, repr=False)
 
     @property
     def likelihood(self) -> Likelihood:
