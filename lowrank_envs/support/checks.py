@@ -80,7 +80,7 @@ def floats(values: ArrayLike, name: str) -> Floats:
         if array.dtype.kind == "c":
             raise TypeError("they are complex")
         if array is not values and np.ma.is_masked(values):
-            array = np.where(np.ma.getmaskarray(values), np.nan, array)
+            array = np.where(np.ma.asarray(values).mask, np.nan, array)
         if array.dtype == object and "pandas" in sys.modules:
             array = np.where(sys.modules["pandas"].isna(array), np.nan, array)
         return array if array.dtype is _FLOAT64 else array.astype(np.float64)

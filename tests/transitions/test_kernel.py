@@ -112,9 +112,7 @@ def test_a_warm_start_keeps_its_choices_and_is_as_accurate(family):
     assert (warm.shared, warm.warm_start["search_at"]) == (first.shared, 12_800)
     errors = [np.abs(dense(each) - env.kernel.to_dense()).mean() for each in (warm, first)]
     assert errors[0] < errors[1]
-    assert (
-        estimate_kernel(sampled(13_000, **settings)[1], warm_start=kept).warm_start["search_at"] > 20_000
-    )
+    assert estimate_kernel(sampled(13_000, **settings)[1], warm_start=kept).warm_start["search_at"] > 20_000
 
 
 @given(st.integers(0, 10**6), st.integers(1, 30), st.integers(1, 4), st.integers(0, 600), st.data())

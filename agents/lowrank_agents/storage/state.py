@@ -108,10 +108,11 @@ def _is_record(value: Any) -> bool:
 def _lives_in_attributes(value: Any) -> bool:
     """Whether ``vars`` shows all of an object, which Python's own protocol for copying tells."""
     try:
-        recipe: Any = value.__reduce_ex__(2)
+        recipe = list(value.__reduce_ex__(2))
     except (TypeError, ValueError):
         return False
-    _, arguments, state, *items = [*recipe, None]
+    recipe.append(None)  # it may end before the state
+    _, arguments, state, *items = recipe
     hidden = arguments not in ((), (type(value),)) or any(part is not None for part in items)
     return not hidden and hasattr(value, "__dict__") and set(state or ()) == set(vars(value))
 
