@@ -28,6 +28,7 @@ class Round:
     """
 
     saved: ClassVar = {"arms": "_arms", "size": "_size", "told": "_told", "asked": "_asked"}
+    _arms: Ints
 
     def __init__(self, n_arms: int) -> None:
         self.n_arms = n_arms
@@ -44,7 +45,7 @@ class Round:
 
     def plan_uniform(self, size: int) -> None:
         """Begin a round of so many uniform pulls, which are drawn as they are asked for."""
-        self._arms: Ints = np.empty(0, np.int64)
+        self._arms = np.empty(0, np.int64)
         self._size = size
         self._told = 0
         self._asked = 0

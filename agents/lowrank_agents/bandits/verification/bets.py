@@ -73,4 +73,4 @@ class Bets:
         sizes, means, stakes = self._batches
         scores = self.side * (level - means) * np.sqrt(sizes) / deviations[self._cells]
         gains = np.log((1 + np.maximum(1 + stakes * scores, 0) ** 2) / (2 + stakes**2))
-        return np.bincount(self._cells, gains, len(deviations))
+        return np.bincount(self._cells, gains, len(deviations)).astype(np.float64)
