@@ -65,7 +65,7 @@ class BanditAgent(Agent):
     serves_rows: ClassVar[bool] = False
     any_factors: ClassVar[bool] = False
     saved: ClassVar = {"contextual": "contextual", "asked by row": "_asked_by_row"}
-    transient: ClassVar = ("n_arms",)
+    transient: ClassVar[tuple[str, ...]] = ("n_arms",)
 
     def __init__(
         self,
@@ -175,7 +175,7 @@ class BanditAgent(Agent):
         self.n_arms = math.prod(larger)
         self._collector = None
         self.env = None
-        self.spaces = Spaces(*larger) if self.contextual else Spaces(0, self.n_arms)
+        self.spaces = Spaces(larger[0], larger[1]) if self.contextual else Spaces(0, self.n_arms)
         return self
 
     @abstractmethod

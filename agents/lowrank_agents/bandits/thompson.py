@@ -17,6 +17,7 @@ from ..rewards.posterior import Moments, Posterior, Sampler
 from .base import CHUNK, BanditAgent, RowPolicy, in_blocks
 from .batches import Outlook, allocate, shortlist
 from .contextual import ColumnChooser
+from .verification.noise import Stated
 
 WARM_UP = 10
 """Uniform pulls, which give the priors a centre and a scale."""
@@ -146,8 +147,7 @@ class LowRankThompson(BanditAgent):
         return min(1 + sum(self.shape) // LEVELS_PER_PULL + int(BATCH_SHARE * steps), CHUNK)
 
     def _record(self, samples: Transitions) -> None:
-        if self.noise is not None:
-            self._sampler.require_possible(samples.rewards)
+        Stated(self.noise_std, self.noise, self.bounds).require_possible(self._sampler.seen, samples.rewards)
         super()._record(samples)
 
     def _observe(self, arms: Ints, rewards: Floats) -> None:
@@ -246,7 +246,7 @@ class LowRankThompson(BanditAgent):
         if not self._sampler.seen.total:
             return np.zeros(len(rows), np.int64)
 
-        def best(rows: Ints, available: None) -> Ints:
+        def best(rows: Ints, available: Bools | None) -> Ints:
             return self._posterior.means_along(np.array([rows, rows]), 1).argmax(axis=1)
 
         return in_blocks(best, self.shape[1])(rows)

@@ -179,11 +179,6 @@ class Sampler:
         larger = np.maximum(variance_function(likelihood, means), variance_function(likelihood, backed))
         return larger / variance_function(likelihood, centre)
 
-    def require_possible(self, rewards: Floats) -> None:
-        """Refuse new rewards that, with the earlier ones, the asserted kind of noise cannot give."""
-        values = np.append(rewards, [self.seen.lowest, self.seen.highest] if self.seen.total else [])
-        kinds.from_values(Observations.of((1,), np.zeros(len(values), np.int64), values), *self._asserted)
-
     def fork(self) -> tuple[Self, np.random.Generator]:
         """A copy on the same data with a stream of its own, so that a look leaves later decisions alone."""
         return copy.deepcopy(self, {id(self.seen): self.seen}), np.random.default_rng(self.seen.total)
