@@ -156,7 +156,7 @@ class KernelPosterior:
         )
 
     def _fit(self, cells: Ints, warp: Warp, varying: bool = False) -> tuple[Fit, Laplace]:
-        """The fit at the mode, and the law around it. If ``varying``, the noise follows the likelihood's V."""
+        """The fit at the mode, and the law around it. If ``varying``, noise follows the likelihood's V."""
         seen = self._seen
         ranges = seen.highs[cells] - seen.lows[cells]
         slopes = (warp.score(seen.highs[cells]) - warp.score(seen.lows[cells])) / np.where(ranges, ranges, 1)
