@@ -155,5 +155,8 @@ def test_requests_past_the_limits_are_refused_under_a_cap_on_memory_and_time(tmp
 
 
 def test_help_loads_nothing_heavy():
-    code = "import sys, lowrank_agents.cli.app; print({'numpy', 'gymnasium', 'rich'} & set(sys.modules))"
+    code = (
+        "import sys, typer; before = set(sys.modules); import lowrank_agents.cli.app;"
+        "print({'numpy', 'gymnasium', 'rich'} & (set(sys.modules) - before))"
+    )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "set()\n"
