@@ -1,5 +1,6 @@
 from .analysis.chains import report_chain as report_chain
 from .analysis.plan import report_plan as report_plan
+from .analysis.suggest import suggest as suggest
 from .bandits.base import BanditAgent as BanditAgent
 from .bandits.baselines.ensemble import EnsembleSampling as EnsembleSampling
 from .bandits.baselines.estr import ESTR as ESTR
