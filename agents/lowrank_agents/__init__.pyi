@@ -1,4 +1,5 @@
 from .analysis.chains import report_chain as report_chain
+from .analysis.entries import campaign_of as campaign_of
 from .analysis.estimate import report_rewards as report_rewards
 from .analysis.plan import report_plan as report_plan
 from .analysis.suggest import suggest as suggest
