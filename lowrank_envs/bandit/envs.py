@@ -151,6 +151,14 @@ class LowRankBandit(MatrixBandit):
         self.observation_space = spaces.Box(0, 1, (1,), np.float32)
 
     def step(self, action: Any) -> Any:
+        """Play one entry.
+
+        Args:
+            action: its flat position.
+
+        Returns:
+            The observation, the reward, False, False, and the episode's regret so far in ``info``.
+        """
         return self._step(checks.index(action, self._n_arms, "the action"), self.best_mean)
 
     def pull(self, actions: ArrayLike) -> Floats:
@@ -189,6 +197,14 @@ class LowRankContextualBandit(MatrixBandit):
         self._row = 0
 
     def step(self, action: Any) -> Any:
+        """Play one column of the row observed.
+
+        Args:
+            action: the column.
+
+        Returns:
+            The observation, the reward, False, False, and the episode's regret so far in ``info``.
+        """
         n = self.shape[1]
         arm = self._row * n + checks.index(action, n, "the action")
         return self._step(arm, self.matrix.row_best.item(self._row))
