@@ -106,14 +106,17 @@ def shortlist(
         order = order[_one_for_each_level(sampler, entries[:, order])]
     order = order[:size]
 
-    table = np.empty((5, len(arms)))
-    new_beliefs = untried(*moments.at(entries[:, len(cells) :]))
-    table[:, : len(cells)] = seen.counts[cells], np.ones(len(cells)), *(part[cells] for part in tried)
-    for line, part in zip(table, (0.0, searching, *new_beliefs), strict=True):
-        line[len(cells) :] = part
-    counts, optimism, *beliefs = table[:, order]
-    assured = _at_least(tried, SURE).max()
-    return Shortlist(arms[order], counts, optimism, Beliefs(*beliefs), steps_left, assured)
+    def listed(of_tried: Floats, of_new: Floats | float) -> Floats:
+        return np.concatenate([of_tried[cells], of_new + np.zeros(len(new))])[order]
+
+    return Shortlist(
+        arms=arms[order],
+        counts=listed(seen.counts, 0.0),
+        optimism=np.where(order < len(cells), 1.0, float(searching)),
+        beliefs=Beliefs(*map(listed, tried, untried(*moments.at(entries[:, len(cells) :])))),
+        steps_left=steps_left,
+        assured=_at_least(tried, SURE).max(),
+    )
 
 
 def _at_least(beliefs: Beliefs, errors: float) -> Floats:
