@@ -115,7 +115,7 @@ class KernelPosterior:
     def summarise(self, entries: Ints, level: float = 0.95) -> Floats:
         """Three lines: each entry's posterior mean, and the two ends of its interval."""
         mean, variance = self.scores(entries)
-        reach = stdtrit(self.fit.mode.freedom, (1 + level) / 2) * np.sqrt(variance)
+        reach = stdtrit(self.fit.mode.freedom, (1 + level) / 2) * np.sqrt(self._cautious(entries, variance))
         estimate = self._result(mean, variance)
         low = np.minimum(self._result(mean - reach), estimate)
         high = np.maximum(self._result(mean + reach), estimate)
@@ -124,11 +124,30 @@ class KernelPosterior:
     def stderr(self, entries: Ints) -> Floats:
         """Half the range of the results that lie within one deviation of each entry's score."""
         mean, variance = self.scores(entries)
-        return (self._result(mean + np.sqrt(variance)) - self._result(mean - np.sqrt(variance))) / 2
+        deviation = np.sqrt(self._cautious(entries, variance))
+        return (self._result(mean + deviation) - self._result(mean - deviation)) / 2
 
     def held_out(self, positions: Ints) -> Floats:
         """What the rest predict for the cells at these positions of ``fit.cells``."""
         return clip(self._likelihood, self.fit.warp.expected(*self.fit.mode.held_out(positions)))
+
+    def _cautious(self, entries: Ints, variance: Floats) -> Floats:
+        """The variance to report: for a measured entry, with as much noise as the data leave possible.
+
+        With no repeats, noise cannot be told from interactions, and the fit takes most of it for those. It
+        can be no more than what is left unexplained of the cell that the others predict best.
+        """
+        mode = self.fit.mode
+        if mode.data.repeats:
+            return variance
+        unexplained = mode.left_out()[1]
+        own_share = 1 - mode.scale * mode.variances.noise / (mode.data.counts * unexplained)
+        least = own_share**2 * unexplained.min()
+        measured = self._seen.arms[self.fit.cells]
+        arms = np.ravel_multi_index(tuple(entries.T), self._seen.shape)
+        order = measured.argsort()
+        cells = order.take(measured.searchsorted(arms, sorter=order), mode="clip")
+        return np.where(measured[cells] == arms, np.maximum(variance, least[cells]), variance)
 
     def _blocks(self, entries: Ints) -> list[slice]:
         """Runs of entries whose covariance with the cells is small enough to build."""
