@@ -19,7 +19,7 @@ LOCKS = {10: (2_000, 3), 25: (10_000, 1), 100: (5_000, 1)}
 """The episodes and the number of seeds at each depth."""
 
 SEEDS = 10
-CURVE_SEEDS = 2  # the first so many are also checked on the way, and go on to twice the steps
+CURVE_SEEDS = 2  # the first so many are also checked on the way
 RIVAL_LIMIT = 256_000
 PLOT = Path(__file__).parent.parent / "docs" / "img" / "control.png"
 
@@ -27,7 +27,7 @@ PLOT = Path(__file__).parent.parent / "docs" / "img" / "control.png"
 def ours(task, seed):
     whole = seed in seeds(CURVE_SEEDS)
     checks = [steps for steps in CHECKS if whole and steps >= 300]
-    in_full = (task.budget, 2 * task.budget) if whole else (task.budget,)
+    in_full = task.budget, 2 * task.budget
     return stored(OURS, task, seed, lambda: our_curve(task, seed, checks, in_full))
 
 
@@ -66,7 +66,7 @@ def control():
     runs = [{task: ours(task, seed) for task in CONTROL} for seed in seeds(SEEDS)]
     for task in CONTROL:
         report_returns(OURS, task, [run[task] for run in runs], task.budget)
-        report_returns(OURS, task, [run[task] for run in runs[:CURVE_SEEDS]], 2 * task.budget)
+        report_returns(OURS, task, [run[task] for run in runs], 2 * task.budget)
     report("peak memory, GB", peak_memory(), at_most=1)
 
 

@@ -193,14 +193,14 @@ class LowRankMDP(gym.Env[Any, Any]):
         truncated = np.zeros(n, bool)
         rng = self.np_random
         draws_a_step = 2 if policy.shape[1] == 1 else 3
-        model = (*self.kernel.tables, policy, self._means)
+        chain = sampling.Chain(*self.kernel.tables, policy, self._means)
         start = 0
         for end in (*ends, n):
             while start < end:
                 part = slice(start, min(start + _CHUNK, end))
                 uniforms = rng.random((part.stop - start, draws_a_step))
-                outputs = (states[part], actions[part], rewards[part], next_states[part])
-                self.state = sampling.walk(*model, self.state, uniforms, *outputs)
+                piece = sampling.Trajectory(states[part], actions[part], rewards[part], next_states[part])
+                self.state = sampling.walk(chain, self.state, uniforms, piece)
                 start = part.stop
                 if start in ends:
                     truncated[start - 1] = True

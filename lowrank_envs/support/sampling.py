@@ -6,6 +6,8 @@ own index with probability ``cell[0] / 2**32``, or else takes the index ``cell[1
 A dense kernel has r = S, and the state as its factor. The loops are fed uniform numbers.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -106,26 +108,35 @@ def move_many(first: Table, second: Table, rank: int, states: Ints, actions: Int
     return moved
 
 
+class Chain(NamedTuple):
+    """An MDP under a policy: the kernel's tables and rank, the policy's table, and the mean rewards."""
+
+    first: Table
+    second: Table
+    rank: int
+    policy: Table
+    means: Floats
+
+
+class Trajectory(NamedTuple):
+    """Arrays with an item for each step."""
+
+    states: Ints
+    actions: Ints
+    rewards: Floats
+    next_states: Ints
+
+
 @compiled
-def walk(
-    first: Table,
-    second: Table,
-    rank: int,
-    policy: Table,
-    means: Floats,
-    state: int,
-    uniforms: Floats,
-    states: Ints,
-    actions: Ints,
-    rewards: Floats,
-    next_states: Ints,
-) -> int:
-    """Fill the last four arrays with a trajectory from ``state``, and return where it ends.
+def walk(chain: Chain, state: int, uniforms: Floats, trajectory: Trajectory) -> int:
+    """Fill ``trajectory`` from ``state`` on, and return where it ends.
 
     ``uniforms`` has two columns, and a third if the policy is random. A step must wait for the one before,
     which leaves the processor idle, so several pieces are first walked side by side from a guessed start.
     Then each is redone from its true start until it meets the guess, from where the two agree.
     """
+    first, second, rank, policy, means = chain
+    states, actions, rewards, next_states = trajectory
     n = len(uniforms)
     last = uniforms.shape[1] - 1
     length = n // _PIECES

@@ -37,16 +37,12 @@ class Spaces:
     saved: ClassVar = {"description": "description"}
     transient = ("observation_space", "action_space", "n_states", "n_actions")
 
-    def __init__(
-        self, observations: Any, actions: Any, one_hot: bool | None = None, observation_ndim: int = 0
-    ) -> None:
+    def __init__(self, observations: Any, actions: Any, one_hot: bool | None = None) -> None:
         if not isinstance(observations, spaces.Space):
-            as_box = one_hot or observation_ndim or not observations
-            observations = (
-                spaces.Box(0, 1, (observations or 1,), np.float32)
-                if as_box
-                else spaces.Discrete(observations)
-            )
+            if one_hot or not observations:
+                observations = spaces.Box(0, 1, (observations or 1,), np.float32)
+            else:
+                observations = spaces.Discrete(observations)
         if not isinstance(actions, spaces.Space):
             actions = spaces.Discrete(actions)
         self._set(observations, actions, one_hot is not False)

@@ -85,6 +85,15 @@ def test_load_on_an_instance_shows_the_right_call(tmp_path):
     assert UCB.load(tmp_path / "agent.zip", device="cpu").shape == agent.shape
 
 
+def test_the_spaces_follow_a_growing_agent_and_their_names_are_free():
+    agent = UCB(shape=(2, 3))
+    assert agent.action_space.n == 6
+    agent.grow((2, 4))
+    assert agent.action_space.n == 8
+    agent.n_envs = 3
+    assert agent.n_envs == 3
+
+
 def test_a_class_shows_its_own_signature():
     assert next(iter(inspect.signature(QLearning).parameters)) == "env"
     assert "epsilon" in inspect.signature(QLearning).parameters

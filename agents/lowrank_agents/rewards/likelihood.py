@@ -16,7 +16,6 @@ from lowrank_envs.support.checks import Floats
 
 NOISES = ("gaussian", "bernoulli", "poisson", "skewed", "heavy")
 GAUSSIAN, BERNOULLI, POISSON, SKEWED, HEAVY = range(5)
-LINKS = ("identity", "log", "logit")
 IDENTITY, LOG, LOGIT = range(3)
 _LEAN = 1.5  # the skew of a log-normal over that of a gamma: an uncertain product of factors
 _SQUARE_LEAN = 2.0  # the same of an inverse gamma: the posterior of a scale, where V is a square

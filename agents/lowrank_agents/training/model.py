@@ -16,6 +16,13 @@ from .logs import open_logger
 from .session import Session
 
 
+class _Overridable(cached_property):  # type: ignore[type-arg]
+    """A property that is read anew each time, and whose name a user's subclass may take for an attribute."""
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else self.func(instance)
+
+
 class Model(metaclass=AgentType):
     """The side of an agent that Stable-Baselines3 sees.
 
@@ -106,17 +113,17 @@ class Model(metaclass=AgentType):
 
         return unwrap_vec_normalize(self.env)
 
-    @cached_property
+    @_Overridable
     def observation_space(self) -> Any:
         """The observation space of one environment."""
         return self.spaces.observation_space
 
-    @cached_property
+    @_Overridable
     def action_space(self) -> Any:
         """The action space of one environment."""
         return self.spaces.action_space
 
-    @property
+    @_Overridable
     def n_envs(self) -> int:
         """The number of the environment's lanes."""
         return 1 if self._collector is None else self._collector.n_envs
