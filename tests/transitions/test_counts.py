@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from lowrank_agents.transitions.counts import TransitionCounts
+from lowrank_agents.transitions.counts import TransitionCounts, count_matrix
 
 
 @pytest.mark.parametrize("batch", [1, 7, 600])
@@ -31,3 +31,10 @@ def test_matrices_stay_as_they_were():
     matrix = counter.matrix(1)
     counter.add(last, 1, last)
     assert [each[99_999, 99_999] for each in (matrix, counter.matrix(1))] == [1, 2]
+
+
+def test_a_count_matrix_sums_duplicates():
+    matrix = count_matrix(np.array([1, 0, 1]), np.array([2, 1, 2]), np.array([1.0, 2.0, 4.0]), (2, 3))
+    assert matrix.data.tolist() == [2, 5]
+    assert matrix.indices.tolist() == [1, 2]
+    assert matrix.indices.dtype == matrix.indptr.dtype == np.int32

@@ -131,6 +131,14 @@ def pair_keys(rows: Ints, cols: Ints, width: int) -> Ints:
     return keys
 
 
+def count_matrix(rows: Ints, cols: Ints, counts: Floats, shape: tuple[int, ...]) -> csr_array:
+    """The CSR matrix of these entries, with duplicates summed, and with indices that suit ``csgraph``."""
+    index = np.int32 if max(len(counts), *shape) < 2**31 else np.int64
+    matrix = csr_array((counts, (np.asarray(rows, index), np.asarray(cols, index))), shape)
+    matrix.sum_duplicates()  # SciPy 1.13 leaves them
+    return matrix
+
+
 def as_sparse(counts: Any) -> csr_array:
     """Dense or sparse counts as CSR, in a third of the time that SciPy takes for a dense table."""
     if not isinstance(counts, np.ndarray):

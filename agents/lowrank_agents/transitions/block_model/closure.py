@@ -10,15 +10,15 @@ from scipy.sparse import csgraph, csr_array
 
 from lowrank_envs.support.checks import Ints
 
-from ..counts import as_graph
+from ..counts import count_matrix, entry_rows
 
 
 def siblings(counts: csr_array) -> Ints:
     """Labels (S,) under which all successors in one row of stacked counts (A·S, S) are in one block."""
     size = counts.shape[1]
-    starts = np.pad(counts.indptr, (size, 0))  # a graph of the states, then the rows
-    links = csr_array((counts.data, counts.indices, starts), (len(starts) - 1,) * 2)
-    return csgraph.connected_components(as_graph(links), directed=False)[1][:size]
+    n_nodes = size + counts.shape[0]  # a graph of the states, then the rows
+    links = count_matrix(size + entry_rows(counts), counts.indices, counts.data, (n_nodes, n_nodes))
+    return csgraph.connected_components(links, directed=False)[1][:size]
 
 
 def closure(counts: csr_array, labels: Ints) -> Ints:
@@ -39,5 +39,5 @@ def closure(counts: csr_array, labels: Ints) -> Ints:
         differ = others != targets
         if not differ.any():
             return labels
-        links = csr_array((np.ones(differ.sum()), (others[differ], targets[differ])), (size, size))
-        labels = csgraph.connected_components(as_graph(links), directed=False)[1][labels]
+        links = count_matrix(others[differ], targets[differ], np.ones(differ.sum()), (size, size))
+        labels = csgraph.connected_components(links, directed=False)[1][labels]

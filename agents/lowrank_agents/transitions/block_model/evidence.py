@@ -18,6 +18,8 @@ from scipy.special import gammaln
 
 from lowrank_envs.support.checks import Floats, Ints
 
+from ..counts import count_matrix
+
 _ALPHAS = np.geomspace(1e-3, 1e3, 19)  # from moves that are certain, to ones that may lead anywhere
 _BETAS = np.geomspace(1e-1, 1e2, 10)  # from a few favoured nodes in a block, to all alike
 
@@ -61,7 +63,7 @@ def graph_of(origins: Ints, actions: Ints, targets: Ints, counts: Floats, n_acti
     size = max(origins.max(), targets.max()) + 1
     nodes = np.append(origins, targets)
     columns = np.append(2 * (targets * n_actions + actions), 2 * (origins * n_actions + actions) + 1)
-    edges = csr_array((np.tile(counts, 2), (nodes, columns)), (size, 2 * size * n_actions))
+    edges = count_matrix(nodes, columns, np.tile(counts, 2), (size, 2 * size * n_actions))
     visits = np.bincount(origins * n_actions + actions, counts, size * n_actions).reshape(size, n_actions)
     return Graph(edges, visits.astype(float), np.bincount(targets, counts, size).astype(float), np.ones(size))
 

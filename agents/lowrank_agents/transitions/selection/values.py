@@ -14,7 +14,7 @@ from scipy.sparse import csr_array
 from lowrank_envs.support.checks import Floats
 
 from ...spectral.splits import CLEAR, z_score
-from ..counts import scaled_rows
+from ..counts import count_matrix, scaled_rows
 from ..estimate import TransitionEstimate
 from ..factorisation.parallel import LARGE
 from .split import Split
@@ -78,7 +78,7 @@ def _random_values(counts: csr_array) -> Floats:
     size = counts.shape[1]
     kept = np.arange(0, counts.nnz, 1 + counts.nnz // max(LARGE, 10 * size))  # enough to connect the states
     origins = (np.searchsorted(counts.indptr, kept, side="right") - 1) % size
-    links = csr_array((counts.data[kept], (origins, counts.indices[kept])), (size, size))
+    links = count_matrix(origins, counts.indices[kept], counts.data[kept], (size, size))
     links += links.T
     visits = links.sum(axis=1)
     seen = np.flatnonzero(visits)
