@@ -23,7 +23,7 @@ _NEVER = 2**62
 _SHORTEST_TURN = 256  # steps that a lane takes in ``follow`` before the next one's turn
 _SHOWN = ("n_samples", "regret", "means", "shape", "best_mean", "row_labels", "col_labels")
 _SHOWN_OF_MDP = ("kernel", "rewards", "initial", "n_states", "n_actions")
-_SHOWN_OF_VECTORS = ("centres", "features", "reward", "value", "normalised_gap")
+_SHOWN_OF_VECTORS = ("centres", "features", "reward", "value", "normalised_gap", "depth", "combination")
 
 
 class Lanes(VectorEnv[Any, Any, Any], ABC):
@@ -63,7 +63,9 @@ class Lanes(VectorEnv[Any, Any, Any], ABC):
         self._states = np.zeros(self.num_envs, np.int64)
         self._regrets = np.zeros(self.num_envs)
         # A lane is truncated when the clock reaches its deadline, so most steps need only one comparison.
-        self._clock = self._soonest = self._turn = 0
+        self._clock = 0
+        self._soonest = 0
+        self._turn = 0
         self._deadlines = np.zeros(self.num_envs, np.int64)
 
     def __getattr__(self, name: str) -> Any:
@@ -80,12 +82,9 @@ class Lanes(VectorEnv[Any, Any, Any], ABC):
         """Move the lanes, and return their rewards."""
 
     def _observe(self) -> Any:
-        model = self.model
-        return (
-            one_hot_vectors(self._states, model.observation_space.shape[0])
-            if model.one_hot
-            else self._states.copy()
-        )
+        if self.model.one_hot:
+            return one_hot_vectors(self._states, self.model.observation_space.shape[0])
+        return self._states.copy()
 
     def _info(self) -> dict[str, Any]:
         return {}
@@ -154,6 +153,27 @@ class Lanes(VectorEnv[Any, Any, Any], ABC):
     def render(self) -> Any:
         """Every lane shows the same frame, which pools their samples."""
         return (self.model.render(),) * self.num_envs if self.render_mode else None
+
+
+class BatchLanes(Lanes):
+    """The lanes of a ``BatchEnv``."""
+
+    def _begin(self, lanes: Selection) -> None:
+        starts = self.model._draw_starts(len(self._states[lanes]))
+        if len(starts) == self.num_envs:  # as at the first reset, which shows what form the states have
+            self._states = starts
+            self._observations = self.model._emit(starts)
+        else:
+            self._states[lanes] = starts
+            self._observations[lanes] = self.model._emit(starts)
+
+    def _advance(self, lanes: Selection, actions: Ints) -> Floats:
+        self._states[lanes], rewards = self.model._serve(self._states[lanes], actions)
+        self._observations[lanes] = self.model._emit(self._states[lanes])
+        return rewards
+
+    def _observe(self) -> Any:
+        return self._observations.copy()
 
 
 class _BanditLanes(Lanes):

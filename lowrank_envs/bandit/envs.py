@@ -10,6 +10,8 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
+from ..base import LowRankEnv
+from ..render import PullMap
 from ..support import checks, factors
 from ..support.checks import Floats, Ints
 from ..support.spaces import one_hot_vectors
@@ -21,8 +23,8 @@ Labels = tuple[str, ...] | None
 _OBSERVATION = np.ones(1, np.float32)
 
 
-class MatrixBandit(gym.Env[Any, Any]):
-    """What both bandits share: the instance, the noise, the counters and the frames.
+class MatrixBandit(LowRankEnv):
+    """What both bandits share: the instance, the noise and the regret.
 
     Args:
         shape: (rows, columns), or the number of levels of each of any number of factors.
@@ -39,8 +41,6 @@ class MatrixBandit(gym.Env[Any, Any]):
         render_mode: ``"rgb_array"`` or None. More than two factors are shown folded into a matrix.
     """
 
-    metadata = {"render_modes": ["rgb_array"], "render_fps": 30}  # noqa: RUF012
-
     def __init__(
         self,
         shape: tuple[int, ...] = (40, 60),
@@ -54,9 +54,9 @@ class MatrixBandit(gym.Env[Any, Any]):
         labels: bool | None = None,
         render_mode: str | None = None,
     ) -> None:
+        super().__init__(render_mode)
         self.noise = checks.one_of(noise, "noise", noises.NOISES)
         self.noise_std = checks.number(noise_std, "noise_std")
-        self.render_mode = render_mode and checks.one_of(render_mode, "render_mode", ["rgb_array"])
         self.row_labels: Labels = None
         self.col_labels: Labels = None
         self.matrix: Means
@@ -71,15 +71,9 @@ class MatrixBandit(gym.Env[Any, Any]):
         self.best_mean = float(self.matrix.row_best.max())
         if noise in ("bernoulli", "poisson"):
             noises.require_support(noise, self.matrix.lowest, self.best_mean)
-        self.n_samples = 0
         self.regret = 0.0
-        self.has_reset = False
         self._episode_regret = 0.0
-        self._pulls = None
-        if render_mode:
-            from ..render import PullMap
-
-            self._pulls = PullMap(self.matrix)
+        self._map = PullMap(self.matrix) if render_mode else None
 
     @property
     def means(self) -> Floats:
@@ -88,14 +82,9 @@ class MatrixBandit(gym.Env[Any, Any]):
         table.flags.writeable = False
         return table
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
-        super().reset(seed=seed)
-        self.has_reset = True
+    def _start(self) -> tuple[Any, dict[str, Any]]:
         self._episode_regret = 0.0
         return self._observe(), {"regret": 0.0}
-
-    def render(self) -> Any:
-        return None if self._pulls is None else self._pulls.frame()
 
     def _observe(self) -> Any:
         raise NotImplementedError
@@ -111,8 +100,8 @@ class MatrixBandit(gym.Env[Any, Any]):
         self.n_samples += 1
         self.regret += best - mean
         self._episode_regret += best - mean
-        if self._pulls is not None:
-            self._pulls.add(arm)
+        if self._map is not None:
+            self._map.add(*divmod(arm, self.matrix.shape[1]))
         return self._observe(), reward, False, False, {"regret": self._episode_regret}
 
     def serve(self, arms: Ints, best: Floats | float) -> tuple[Floats, Floats]:
@@ -129,8 +118,8 @@ class MatrixBandit(gym.Env[Any, Any]):
         regrets = best - means
         self.n_samples += arms.size
         self.regret += regrets.item() if arms.size == 1 else float(regrets.sum())
-        if self._pulls is not None:
-            self._pulls.add(arms)
+        if self._map is not None:
+            self._map.add(*divmod(arms, self.matrix.shape[1]))
         return self._rewards(means, arms.shape), regrets
 
 

@@ -2,15 +2,13 @@
 
 from typing import Any
 
-import numpy as np
 from gymnasium.vector import AutoresetMode
 
-from ..support.checks import Floats, Ints
-from ..vector import Lanes, Selection
+from ..vector import BatchLanes
 from .env import LowRankLock
 
 
-class LockLanes(Lanes):
+class LockLanes(BatchLanes):
     """``LowRankLock-v0`` in lanes.
 
     Args:
@@ -30,14 +28,10 @@ class LockLanes(Lanes):
         **settings: Any,
     ) -> None:
         super().__init__(num_envs, max_episode_steps, autoreset_mode, **settings)
-        self.depth = self.model.depth
-        self.combination = self.model.combination
         # All episodes have one length, so the lanes' clock ends them, and ``step`` says in which way.
         self._terminates = self.depth <= self._limit
         self._truncates = self.depth >= self._limit
         self._limit = min(self._limit, self.depth)
-        self._levels = np.zeros(self.num_envs, np.int64)
-        self._observations = np.zeros((self.num_envs, *self.model.observation_space.shape), np.float32)
 
     def step(self, actions: Any) -> Any:
         """Take every lane down one level.
@@ -50,17 +44,3 @@ class LockLanes(Lanes):
         """
         observations, rewards, _, ended, info = super().step(actions)
         return observations, rewards, ended & self._terminates, ended & self._truncates, info
-
-    def _begin(self, lanes: Selection) -> None:
-        self._levels[lanes] = 0
-        self._states[lanes] = self.model._draw_live(len(self._states[lanes]))
-        self._observations[lanes] = self.model._emit(self._levels[lanes], self._states[lanes])
-
-    def _advance(self, lanes: Selection, actions: Ints) -> Floats:
-        self._states[lanes], rewards = self.model._serve(self._levels[lanes], self._states[lanes], actions)
-        self._levels[lanes] += 1
-        self._observations[lanes] = self.model._emit(self._levels[lanes], self._states[lanes])
-        return rewards
-
-    def _observe(self) -> Any:
-        return self._observations.copy()

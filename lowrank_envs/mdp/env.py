@@ -7,7 +7,9 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
+from ..base import LowRankEnv
 from ..record import Transitions
+from ..render import VisitMap
 from ..support import checks, sampling
 from ..support.checks import Floats, Ints
 from ..support.sampling import Table, move
@@ -19,7 +21,7 @@ from .kernel import Kernel, checked_start, checked_table, frozen
 _CHUNK = 1 << 13  # uniform numbers are drawn in pieces that stay in the processor's cache
 
 
-class LowRankMDP(gym.Env[Any, Any]):
+class LowRankMDP(LowRankEnv):
     """Action a in state s pays R[s, a] plus noise, and leads to a state drawn from P[a, s].
 
     Args:
@@ -41,10 +43,7 @@ class LowRankMDP(gym.Env[Any, Any]):
 
     Attributes:
         kernel, initial: the true transitions, and the distribution of the first state.
-        n_samples: the samples served so far, on every path.
     """
-
-    metadata = {"render_modes": ["rgb_array"], "render_fps": 30}  # noqa: RUF012
 
     def __init__(
         self,
@@ -62,8 +61,8 @@ class LowRankMDP(gym.Env[Any, Any]):
         render_mode: str | None = None,
         side: int | None = None,
     ) -> None:
+        super().__init__(render_mode)
         self.noise_std = checks.number(noise_std, "noise_std")
-        self.render_mode = render_mode and checks.one_of(render_mode, "render_mode", ["rgb_array"])
         rng = stream(checks.whole(instance_seed, "instance_seed"), Purpose.INSTANCE)
         if transitions is None:
             instance = draw_instance(rng, family, FamilySettings(n_states, n_actions, rank, stay, side))
@@ -84,31 +83,14 @@ class LowRankMDP(gym.Env[Any, Any]):
             spaces.Box(0, 1, (self.n_states,), np.float32) if one_hot else spaces.Discrete(self.n_states)
         )
         self.state = 0
-        self.n_samples = 0
-        self.has_reset = False
-        self._visits = None
-        if render_mode:
-            from ..render import VisitMap
-
-            self._visits = VisitMap(self.kernel)
+        self._map = VisitMap(self.kernel) if render_mode else None
 
     @property
     def rewards(self) -> Floats:
         """The ground truth, (S, A), read-only."""
         return frozen(self._means, copy=False)
 
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
-        """Start an episode.
-
-        Args:
-            seed: of the moves and the noise. The instance stays as it is.
-            options: not used.
-
-        Returns:
-            The first observation, and an empty ``info``.
-        """
-        super().reset(seed=seed)
-        self.has_reset = True
+    def _start(self) -> tuple[Any, dict[str, Any]]:
         self.state = self._draw_start()
         return one_hot_vectors(self.state, self.n_states) if self.one_hot else self.state, {}
 
@@ -131,19 +113,11 @@ class LowRankMDP(gym.Env[Any, Any]):
         state = move(first, second, rank, self.state, action, rng.random(), rng.random())
         if self.noise_std:
             reward += self.noise_std * rng.standard_normal()
-        if self._visits is not None:
-            self._visits.add(self.state, state)
+        if self._map is not None:
+            self._map.add(self.state, state)
         self.state = state
         self.n_samples += 1
         return one_hot_vectors(state, self.n_states) if self.one_hot else state, reward, False, False, {}
-
-    def render(self) -> Any:
-        """Draw the kernel beside the moves made.
-
-        Returns:
-            An RGB frame, or None without a ``render_mode``.
-        """
-        return None if self._visits is None else self._visits.frame()
 
     def draw_starts(self, count: int) -> Ints:
         """Draw where episodes begin.
@@ -213,5 +187,5 @@ class LowRankMDP(gym.Env[Any, Any]):
         self.n_samples += len(states)
         if self.noise_std:
             rewards += self.noise_std * rng.standard_normal(len(states))
-        if self._visits is not None:
-            self._visits.add(states, next_states)
+        if self._map is not None:
+            self._map.add(states, next_states)

@@ -1,6 +1,5 @@
 """A low-rank MDP whose states are vectors."""
 
-from .env import LowRankVectorMDP
-from .lanes import VectorMDPLanes
+from .env import LowRankVectorMDP, VectorMDPLanes
 
 __all__ = ["LowRankVectorMDP", "VectorMDPLanes"]

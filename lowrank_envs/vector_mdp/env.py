@@ -10,21 +10,20 @@ from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
+from ..base import NOISE_BOUND, BatchEnv
+from ..render import StateMap
 from ..support import checks
 from ..support.checks import Floats, Ints
 from ..support.seeding import Purpose, stream
-from .frames import StateMap
+from ..vector import BatchLanes
 from .values import Quadrature
 
-_NOISE_BOUND = 8.0  # in deviations; observations are clipped there, so that their space is bounded
 
-
-class LowRankVectorMDP(gym.Env[Any, Any]):
+class LowRankVectorMDP(BatchEnv):
     """The observation is the state. An episode starts in a component chosen evenly, and never terminates.
 
     With s = √(2/d), entries of the centres c have variance s, and those of W and u have deviation 2s.
@@ -39,10 +38,7 @@ class LowRankVectorMDP(gym.Env[Any, Any]):
 
     Attributes:
         centres: the ground truth c, (rank, d). Read-only.
-        n_samples: the steps taken so far.
     """
-
-    metadata = {"render_modes": ["rgb_array"], "render_fps": 30}  # noqa: RUF012
 
     def __init__(
         self,
@@ -53,11 +49,11 @@ class LowRankVectorMDP(gym.Env[Any, Any]):
         instance_seed: int = 0,
         render_mode: str | None = None,
     ) -> None:
+        super().__init__(render_mode)
         self.n_dims = checks.whole(n_dims, "n_dims", 1)
         self.n_actions = checks.whole(n_actions, "n_actions", 1)
         self.rank = checks.whole(rank, "rank", 1)
         self.noise_std = checks.number(noise_std, "noise_std", 0, 1e6)
-        self.render_mode = render_mode and checks.one_of(render_mode, "render_mode", ["rgb_array"])
         checks.require_memory(16 * self.n_dims * self.n_actions * self.rank, "the weights of the features")
         rng = stream(checks.whole(instance_seed, "instance_seed"), Purpose.INSTANCE)
         scale = np.sqrt(2 / self.n_dims)
@@ -66,51 +62,10 @@ class LowRankVectorMDP(gym.Env[Any, Any]):
         self._weights = rng.normal(0, 2 * scale, (self.n_actions, self.rank, self.n_dims))
         self._frequency = rng.normal(0, 2 * scale, self.n_dims)
         self._phase = rng.uniform(0, 2 * np.pi)
-        self._bound = float(np.ceil(np.abs(self.centres).max() + _NOISE_BOUND * self.noise_std))
+        self._bound = float(np.ceil(np.abs(self.centres).max() + NOISE_BOUND * self.noise_std))
         self.observation_space = spaces.Box(-self._bound, self._bound, (self.n_dims,), np.float32)
         self.action_space = spaces.Discrete(self.n_actions)
-        self.n_samples = 0
-        self.has_reset = False
-        self._state = np.zeros((1, self.n_dims), np.float32)
         self._map = StateMap(self.centres, self.noise_std) if render_mode else None
-
-    def reset(self, *, seed: int | None = None, options: dict[str, Any] | None = None) -> Any:
-        """Start an episode.
-
-        Args:
-            seed: of the moves. The instance stays as it is.
-            options: not used.
-
-        Returns:
-            The first observation, and an empty ``info``.
-        """
-        super().reset(seed=seed)
-        self.has_reset = True
-        self._state = self._draw_starts(1)
-        return self._state[0].copy(), {}
-
-    def step(self, action: Any) -> Any:
-        """Take one step.
-
-        Args:
-            action: a whole number below ``n_actions``.
-
-        Returns:
-            The observation, the reward of the state that was left, False, False, and an empty ``info``.
-        """
-        action = checks.index(action, self.n_actions, "the action")
-        if not self.has_reset:
-            raise gym.error.ResetNeeded("call reset() before step()")
-        self._state, rewards = self._serve(self._state, np.array([action]))
-        return self._state[0].copy(), float(rewards[0]), False, False, {}
-
-    def render(self) -> Any:
-        """Draw the density of the components beside the states visited, in the first two coordinates.
-
-        Returns:
-            An RGB frame, or None with no ``render_mode``.
-        """
-        return None if self._map is None else self._map.frame()
 
     def features(self, observations: ArrayLike) -> Floats:
         """The ground truth φ: the chance of each component after each action.
@@ -180,18 +135,24 @@ class LowRankVectorMDP(gym.Env[Any, Any]):
         return states
 
     def _draw_starts(self, count: int) -> Any:
-        return self._emit(self.np_random.integers(self.rank, size=count))
+        return self._draw_in(self.np_random.integers(self.rank, size=count))
 
     def _serve(self, states: Any, actions: Ints) -> tuple[Any, Floats]:
         """The next states and the rewards. The largest logit plus Gumbel noise is a draw from the softmax."""
         logits = (self._weights[actions] @ states[:, :, None])[:, :, 0]
-        next_states = self._emit((logits + self.np_random.gumbel(size=logits.shape)).argmax(axis=1))
+        next_states = self._draw_in((logits + self.np_random.gumbel(size=logits.shape)).argmax(axis=1))
         self.n_samples += len(states)
         if self._map is not None:
-            self._map.add(next_states)
+            self._map.add(*self._map.places(next_states))
         return next_states, np.cos(states @ self._frequency + self._phase)
 
-    def _emit(self, components: Ints) -> Any:
+    def _draw_in(self, components: Ints) -> Any:
         noise = self.np_random.normal(0, self.noise_std, (len(components), self.n_dims))
         states = self.centres[components] + noise
         return np.minimum(np.maximum(states, -self._bound), self._bound).astype(np.float32)
+
+
+class VectorMDPLanes(BatchLanes):
+    """``LowRankVectorMDP-v0`` in lanes."""
+
+    single = LowRankVectorMDP
