@@ -65,7 +65,7 @@ class LaneStepper(Stepper):
         return super()._fingerprint()
 
     def _begin(self, seed: int | None) -> tuple[Any, ...]:
-        observations, info = self._env.reset(seed=seed)
+        observations, info = self._raw.reset(seed=seed)
         self._return[:] = 0
         self._length[:] = 0
         return observations, self._allowed(by_key(info)), np.ones(self._env.num_envs, bool), self._rng
@@ -80,7 +80,7 @@ class LaneStepper(Stepper):
             actions = self._idle_actions()
             if len(states):
                 actions[live] = choose(states) if allowed is None else choose(states, allowed)
-            observations, rewards, terminated, truncated, info = self._env.step(self._spaces.to_env(actions))
+            observations, rewards, terminated, truncated, info = self._raw.step(self._spaces.to_env(actions))
             info = by_key(info)
             ended = np.logical_or(terminated, truncated)
             offered = self._allowed(info)
@@ -95,7 +95,7 @@ class LaneStepper(Stepper):
             if self._mode is AutoresetMode.NEXT_STEP:
                 live = ~ended
             elif self._mode is AutoresetMode.DISABLED and ended.any():
-                observations, info = self._env.reset(options={"reset_mask": ended})
+                observations, info = self._raw.reset(options={"reset_mask": ended})
                 first = self._allowed(by_key(info))
                 if allowed is not None and first is not None:
                     allowed[ended] = first[ended]

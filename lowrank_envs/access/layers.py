@@ -17,16 +17,27 @@ def layers_of(env: Any) -> list[Any]:
     return layers
 
 
-def attribute(env: Any, name: str) -> Any:
-    """An attribute of the outermost layer that has it, or else of the first lane's; or None."""
+def attributes(env: Any, name: str) -> list[Any]:
+    """An attribute of the outermost layer that has it; or else that of each lane; or nothing."""
     for layer in layers_of(env):
         if hasattr(layer, name):
-            return getattr(layer, name)
-    if isinstance(layer, SB3Lanes):
-        return layer.first_lane(name)
-    if isinstance(layer, gym.vector.SyncVectorEnv | gym.vector.AsyncVectorEnv):
-        return layer.get_attr(name)[0] if all(layer.call("has_wrapper_attr", name)) else None
-    return None
+            return [getattr(layer, name)]
+    if not _lanes_have(layer, name):
+        return []
+    return list((layer.vec_env if isinstance(layer, SB3Lanes) else layer).get_attr(name))
+
+
+def attribute(env: Any, name: str) -> Any:
+    """The first of ``attributes``, or None."""
+    return next(iter(attributes(env, name)), None)
+
+
+def _lanes_have(env: Any, name: str) -> bool:
+    """To get a missing attribute of a lane would end its worker process."""
+    if isinstance(env, SB3Lanes):
+        return env.vec_env.has_attr(name)
+    has_lanes = isinstance(env, gym.vector.SyncVectorEnv | gym.vector.AsyncVectorEnv)
+    return has_lanes and all(env.call("has_wrapper_attr", name))
 
 
 def mask_method(env: Any) -> Callable[[], Any] | None:
@@ -35,12 +46,10 @@ def mask_method(env: Any) -> Callable[[], Any] | None:
     for layer in layers_of(env):
         if callable(getattr(layer, name, None)):
             return getattr(layer, name)
-    if isinstance(layer, SB3Lanes) and layer.vec_env.has_attr(name):
-        return lambda: np.stack(layer.vec_env.env_method(name))
-    gymnasium_s = isinstance(layer, gym.vector.SyncVectorEnv | gym.vector.AsyncVectorEnv)
-    if gymnasium_s and all(layer.call("has_wrapper_attr", name)):
-        return lambda: np.stack(layer.call(name))
-    return None
+    if not _lanes_have(layer, name):
+        return None
+    call = layer.vec_env.env_method if isinstance(layer, SB3Lanes) else layer.call
+    return lambda: np.stack(call(name))
 
 
 def is_ours(env: Any) -> bool:

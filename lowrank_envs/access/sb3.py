@@ -39,15 +39,27 @@ class SB3Lanes(VectorEnv[Any, Any, Any]):
             if hasattr(type(layer), "get_original_obs"):
                 self.vec_normalize = layer
             layer = layer.venv
-        if self._hides_observations and self.vec_normalize.observation_space != vec_env.observation_space:
+        if self.hides_observations and self.vec_normalize.observation_space != vec_env.observation_space:
             raise ValueError(
                 f"agents learn from raw observations, which {self.wrappers[0]} changes after VecNormalize "
                 "has normalised them: put VecNormalize outermost, or leave it out"
             )
 
     @property
-    def _hides_observations(self) -> bool:
+    def hides_observations(self) -> bool:
+        """Whether ``VecNormalize`` normalises the observations."""
         return self.vec_normalize is not None and self.vec_normalize.norm_obs
+
+    def statistics(self) -> dict[str, tuple[Any, Any]]:
+        """Its mean and deviation, by the key of a ``Dict`` observation, or under "" for a ``Box``."""
+        if not self.hides_observations:
+            return {}
+        moments = self.vec_normalize.obs_rms
+        if not isinstance(moments, dict):
+            moments = {"": moments}
+        return {
+            key: (one.mean, np.sqrt(one.var + self.vec_normalize.epsilon)) for key, one in moments.items()
+        }
 
     def first_lane(self, name: str) -> Any:
         """An attribute of the first lane, or None. To get a missing one would end its worker process."""
@@ -57,7 +69,7 @@ class SB3Lanes(VectorEnv[Any, Any, Any]):
         if seed is not None:
             self.vec_env.seed(seed)
         observations = self.vec_env.reset()
-        if self._hides_observations:
+        if self.hides_observations:
             observations = self.vec_normalize.get_original_obs()
         return observations, masks(self.vec_env.unwrapped.reset_infos)
 
@@ -71,7 +83,7 @@ class SB3Lanes(VectorEnv[Any, Any, Any]):
         if self.vec_normalize is not None:
             info["normalised"] = observations, rewards
             rewards = self.vec_normalize.get_original_reward()
-        if self._hides_observations:
+        if self.hides_observations:
             observations = self.vec_normalize.get_original_obs()
             last = [None if one is None else self.vec_normalize.unnormalize_obs(one) for one in last]
         if dones.any():

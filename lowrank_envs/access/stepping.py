@@ -13,7 +13,9 @@ from ..support import checks, interrupts
 from ..support.checks import Bools, Ints
 from ..support.spaces import Spaces
 from .layers import attribute, layers_of, mask_method
+from .normalised import Unnormalised, is_normalised
 from .policies import TablePolicy
+from .sb3 import SB3Lanes
 
 Chooser = Callable[..., Any]
 """From a batch of states to their actions. Where the environment masks actions, it also gets (k, A) flags."""
@@ -42,6 +44,8 @@ class Stepper(ABC):
 
     def __init__(self, env: Any, core: Any, spaces: Spaces) -> None:
         self._env = env
+        self._raw = Unnormalised(env, spaces) if is_normalised(env) else env
+        self._normalisers = [one for one in (self._raw, env) if isinstance(one, Unnormalised | SB3Lanes)]
         self._core = core
         self._spaces = spaces
         *wrappers, self._inner = layers_of(env)
@@ -86,6 +90,13 @@ class Stepper(ABC):
         place = self._resume()
         self._leave(place)
         return place[0]
+
+    def statistics(self) -> dict[str, tuple[Any, Any]]:
+        """The mean and the deviation by which a wrapper normalises the observations, if one does."""
+        for layer in self._normalisers:
+            if statistics := layer.statistics():
+                return statistics
+        return {}
 
     def _fingerprint(self) -> Any:
         return random_state(self._inner.np_random), [clock._elapsed_steps for clock in self._clocks]
@@ -176,7 +187,7 @@ class SingleStepper(Stepper):
         return self._run(choose_one, n, self._spaces.vectors if vectors else self._spaces.state)
 
     def _begin(self, seed: int | None) -> tuple[Any, ...]:
-        observation, info = self._env.reset(seed=seed)
+        observation, info = self._raw.reset(seed=seed)
         self._return = 0.0
         self._length = 0
         return observation, self._allowed(info)
@@ -190,7 +201,7 @@ class SingleStepper(Stepper):
         steps = self.unfinished = []
         for _ in range(n):
             action = choose(state, allowed)
-            reached, reward, terminated, truncated, info = self._env.step(spaces.to_env(action))
+            reached, reward, terminated, truncated, info = self._raw.step(spaces.to_env(action))
             next_state = decode(reached)
             next_allowed = self._allowed(info, running=not terminated)
             steps.append((action, reward, state, next_state, terminated, truncated, allowed, next_allowed))

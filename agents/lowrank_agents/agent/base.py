@@ -19,7 +19,7 @@ from . import storage
 from .callbacks import Callbacks
 from .collect import Collector, Request
 from .model import Model
-from .normalisation import Normalisation
+from .normalisation import Statistics, raw_observation
 from .session import Session
 
 if TYPE_CHECKING:
@@ -48,9 +48,9 @@ class Agent(Model):
         "num_timesteps": "num_timesteps",
         "samples_seen": "samples_seen",
         "spaces": "spaces",
-        "normalisation": "_normalisation",
+        "observation statistics": "_statistics",
     }
-    transient: ClassVar[tuple[str, ...]] = ("_settings",)
+    transient: ClassVar[tuple[str, ...]] = ("_settings", "_stored_statistics")
     takes_box_actions: ClassVar[bool] = False
     _settings: dict[str, Any]
 
@@ -59,11 +59,19 @@ class Agent(Model):
         self.seed = None if seed is None else int(seed)
         self.num_timesteps = 0
         self.samples_seen = 0
-        self._normalisation = Normalisation()
+        self._stored_statistics: Statistics = {}
         if env is not None:
             self._collector = self._collector_of(env, self.seed)
             self.env = self._collector.env
-            self._normalisation = Normalisation(self._collector.vec_normalize)
+
+    @property
+    def _statistics(self) -> Statistics:
+        """By which observations are normalised: the environment's, or else those that were saved."""
+        return self._stored_statistics if self._collector is None else self._collector.stepper.statistics()
+
+    @_statistics.setter
+    def _statistics(self, statistics: Statistics) -> None:
+        self._stored_statistics = statistics
 
     @abstractmethod
     def _request(self) -> Request:
@@ -158,8 +166,8 @@ class Agent(Model):
         """Choose actions, as an algorithm of Stable-Baselines3 does.
 
         Args:
-            observation: one, or a batch with one for each environment. If the agent's environment is inside
-                a ``VecNormalize``, it is normalised.
+            observation: one, or a batch with one for each environment. If a wrapper of the agent's
+                environment normalises observations, it is a normalised one.
             state: handed back unchanged.
             episode_start: not used.
             deterministic: whether to give the best action found, and not one that explores.
@@ -168,7 +176,7 @@ class Agent(Model):
         Returns:
             An action for each observation, in the environment's own form, and ``state``.
         """
-        observation = self._normalisation.raw(observation, self.spaces.one_hot)
+        observation = raw_observation(observation, self._statistics, self.spaces)
         if action_masks is None:
             actions = self._act(observation, deterministic)
         else:
@@ -200,7 +208,6 @@ class Agent(Model):
         collector = self._collector_of(env, seed)
         self._attach(collector)
         self.env = collector.env
-        self._normalisation = Normalisation(collector.vec_normalize)
 
     def _collector_of(self, env: Any, seed: int | None) -> Collector:
         collector = Collector(env, seed)
