@@ -31,16 +31,8 @@ class Model(metaclass=AgentType):
         tensorboard_log: the folder in which ``learn`` writes its log for TensorBoard, or None.
     """
 
-    transient: ClassVar[tuple[str, ...]] = (
-        "env",
-        "logger",
-        "_collector",
-        "_session",
-        "_own_logger",
-        "_vec_env",
-        *SHARED,
-    )
-    transient += ("observation_space", "action_space")
+    transient: ClassVar[tuple[str, ...]] = ("env", "logger", "observation_space", "action_space", *SHARED)
+    transient += ("_collector", "_session", "_own_logger", "_vec_env")
     verbose = 0
     tensorboard_log = None
     env: Any = None

@@ -59,9 +59,7 @@ class Session:
         request = self._agent._request()
         try:
             samples = self._collector.collect(request, limit)
-        except (
-            BaseException
-        ):  # the steps before a refused reading, or a crash of the environment, still count
+        except BaseException:  # the steps before a refused reading, or a crash, still count
             if (earlier := self._collector.salvage(request, limit)) is not None:
                 self._take(earlier)
             raise
@@ -93,12 +91,8 @@ class Session:
         stepper = self._collector.stepper
         elapsed = time.perf_counter() - self._began
         if stepper.episodes:
-            logger.record(
-                "rollout/ep_rew_mean", float(np.mean([episode["r"] for episode in stepper.episodes]))
-            )
-            logger.record(
-                "rollout/ep_len_mean", float(np.mean([episode["l"] for episode in stepper.episodes]))
-            )
+            for key, name in ("r", "rollout/ep_rew_mean"), ("l", "rollout/ep_len_mean"):
+                logger.record(name, float(np.mean([episode[key] for episode in stepper.episodes])))
         if self._rewards_count:
             logger.record("rollout/reward_mean", float(self._rewards_sum / self._rewards_count))
         logger.record("time/episodes", stepper.n_episodes, exclude="tensorboard")

@@ -4,7 +4,6 @@ import hashlib
 import json
 import os
 import zipfile
-import zlib
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -16,17 +15,6 @@ from lowrank_envs.support.files import atomic_write
 from .values import Arrays
 
 FilePath = str | os.PathLike[str]
-
-_DAMAGE = (
-    zipfile.BadZipFile,
-    zlib.error,
-    EOFError,
-    OSError,
-    RuntimeError,
-    LookupError,
-    TypeError,
-    ValueError,
-)
 
 
 class Format(NamedTuple):
@@ -91,7 +79,7 @@ def read(path: FilePath, form: Format) -> Archive:
                     raise ValueError("it is of another format")
                 if header["version"] <= form.version:
                     return _unpack(header, archive, form)
-        except _DAMAGE as error:
+        except Exception as error:  # a damaged file can raise nearly anything
             raise ValueError(f"{path} is not a saved {form.noun}, or is damaged: {error}") from None
     raise ValueError(
         f"{path} has format version {header['version']}, newer than this release's {form.version}: "

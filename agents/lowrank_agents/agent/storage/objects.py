@@ -35,7 +35,7 @@ def save(path: FilePath, holder: Any, settings: dict[str, Any], form: Format = A
             "settings": {key: values.encode(value, arrays) for key, value in captured.items()},
             "state": values.encode(fields, arrays),
         }
-        if not type(holder).__module__.startswith("lowrank_"):
+        if not state.is_ours(type(holder)):
             _rehearse(holder, captured, fields)
     except ValueError as error:
         raise ValueError(f"cannot save this {name}: {error} ({_ADVICE})") from None

@@ -41,47 +41,40 @@ class UnstorableError(ValueError):
         super().__init__(f"{where} holds a {type(value).__name__}, {cause}")
 
 
-def _facts(kind: type) -> dict[str, str]:
-    return _inherited(kind, "saved")
+def _declarations(kind: type, name: str) -> list[Any]:
+    """What the class and its bases declare under that name. A user's class may use it for its own ends."""
+    bases = [base for base in reversed(kind.__mro__) if name != "cached" or is_ours(base)]
+    declared = [vars(base).get(name) for base in bases]
+    return [names for names in declared if isinstance(names, dict | tuple | list | set)]
 
 
-def _cached(kind: type) -> dict[str, str]:
-    return _inherited(kind, "cached")
+def _stored(kind: type, *declarations: str) -> dict[str, str]:
+    """The attribute for each name in the file."""
+    tables = [table for name in declarations for table in _declarations(kind, name)]
+    return {name: attribute for table in tables for name, attribute in dict(table).items()}
 
 
 def _declared(kind: type) -> dict[str, str]:
-    return _facts(kind) | _cached(kind)
+    return _stored(kind, "saved", "cached")
 
 
-def _inherited(kind: type, declaration: str) -> dict[str, str]:
-    names: dict[str, str] = {}
-    for base in reversed(kind.__mro__):
-        # A user's class may have an attribute named `cached` for its own ends.
-        if declaration == "saved" or base.__module__.startswith("lowrank_"):
-            names |= _declaration(base, declaration, {})
-    return names
-
-
-def _transient(kind: type) -> set[str]:
-    return {name for base in kind.__mro__ for name in _declaration(base, "transient", ())}
-
-
-def _declaration(base: type, name: str, empty: Any) -> Any:
-    declaration = vars(base).get(name)
-    return declaration if isinstance(declaration, dict | tuple | list | set) else empty
+def is_ours(kind: type) -> bool:
+    """Whether the class is this library's."""
+    return kind.__module__.startswith("lowrank_")
 
 
 def _parameters(kind: type) -> set[str]:
     """The parameters of this library's constructors, from which an object's settings are rebuilt."""
     if not _declared(kind):
         return set()
-    ours = [base for base in kind.__mro__ if base.__module__.startswith("lowrank_")]
-    constructors = [vars(base)["__init__"] for base in ours if "__init__" in vars(base)]
+    constructors = [
+        vars(base)["__init__"] for base in filter(is_ours, kind.__mro__) if "__init__" in vars(base)
+    ]
     return {name for constructor in constructors for name in inspect.signature(constructor).parameters}
 
 
 def _unlisted(holder: Any) -> list[str]:
-    listed = _transient(type(holder)) | set(_declared(type(holder)).values())
+    listed = set(_declared(type(holder)).values()).union(*_declarations(type(holder), "transient"))
     return [name for name in vars(holder) if name not in listed]
 
 
@@ -99,10 +92,10 @@ def setting_names(holder: Any) -> list[str]:
 
 def fields_of(holder: Any, where: str, also: Iterable[str] = ()) -> Fields:
     """The state of an object, with the attributes ``also``. ``where`` names the object in an error."""
-    attributes = _facts(type(holder)) | {name: name for name in also}
+    attributes = _stored(type(holder), "saved") | {name: name for name in also}
     attributes |= {OWN + name: name for name in undeclared(holder)}
     fields = _captured(holder, attributes, where)
-    if cached := _cached(type(holder)):
+    if cached := _stored(type(holder), "cached"):
         fields[CACHE] = _captured(holder, cached, where)
     return fields
 
@@ -177,10 +170,10 @@ def fill(holder: Any, fields: dict[str, Any], where: str, exact: bool = True) ->
         exact: whether this very code wrote the state. If not, only the facts are taken.
     """
     kind = type(holder)
-    attributes = _facts(kind) | {name: name for name in _unlisted(holder)}
+    attributes = _stored(kind, "saved") | {name: name for name in _unlisted(holder)}
     attributes |= {name: name.removeprefix(OWN) for name in fields if name.startswith(OWN)}
-    if exact and _cached(kind):
-        attributes |= _cached(kind)
+    if exact and (cached := _stored(kind, "cached")):
+        attributes |= cached
         fields = fields | fields[CACHE]
         del fields[CACHE]
     elif _declared(kind):

@@ -19,6 +19,6 @@ def migrate(old: dict[str, Any], agent: Any) -> dict[str, Any]:
     new = {name: old[name] for name in state.setting_names(agent) if name in old}
     new |= {state.OWN + name: old[name] for name in state.undeclared(agent) if name in old}
     for base in reversed(type(agent).__mro__):
-        if base.__module__.startswith("lowrank_") and base.__name__ in _MIGRATIONS:
+        if state.is_ours(base) and base.__name__ in _MIGRATIONS:
             new |= _MIGRATIONS[base.__name__](old, agent)
     return new
