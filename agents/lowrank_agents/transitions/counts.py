@@ -41,7 +41,7 @@ class TransitionCounts:
             states: (n,) positions from zero.
             actions: (n,) positions, or one for the whole batch.
             next_states: (n,) positions.
-            weights: (n,) how many times each occurred, not negative; by default once.
+            weights: (n,) what each adds; by default one.
         """
         keys = pair_keys(states, next_states, self.n_states)
         if np.any(actions):
@@ -101,17 +101,17 @@ class TransitionCounts:
 
 
 def _summed(keys: Ints, weights: Floats | None, n_cells: int) -> tuple[Ints, Floats]:
-    """The distinct keys of positive weight, sorted, and the total weight of each."""
+    """The distinct keys of nonzero weight, sorted, and the total weight of each."""
     if n_cells <= _DENSE_CELLS_PER_SAMPLE * len(keys):
         table = np.bincount(keys, weights)
-        distinct = np.flatnonzero(table > 0)
+        distinct = np.flatnonzero(table != 0)
         return distinct, table[distinct].astype(np.float64)
     if weights is None:
         distinct, times = np.unique(keys, return_counts=True)
         return distinct, times.astype(np.float64)
     distinct, places = np.unique(keys, return_inverse=True)
     totals = np.bincount(places, weights).astype(np.float64, copy=False)
-    return distinct[totals > 0], totals[totals > 0]
+    return distinct[totals != 0], totals[totals != 0]
 
 
 def count_pairs(states: Ints, next_states: Ints, n_states: int, weights: Floats | None = None) -> Any:
