@@ -83,7 +83,7 @@ def test_a_higher_return_is_an_improvement():
 
 
 def test_an_episode_that_never_ends_is_cut(monkeypatch):
-    monkeypatch.setattr("lowrank_agents.comparing.tasks.episodes.LONGEST_EPISODE", 3)
+    monkeypatch.setattr("lowrank_agents.comparing.tasks.LONGEST_EPISODE", 3)
     result = compare(Countdown, [Two], episodes=1, **SMALL)
     assert (result.results["episode_return"] == 6).all()
     assert "of at most 3 steps" in str(result)

@@ -12,7 +12,7 @@ import pytest
 from threadpoolctl import threadpool_info
 
 from lowrank_agents import MOSS, compare
-from lowrank_agents.cli import options
+from lowrank_agents.comparing import syntax
 from lowrank_agents.comparing.compare import RunsFailed
 from lowrank_agents.comparing.registry import REGISTRY
 
@@ -87,11 +87,29 @@ def test_regret_counts_the_value_that_an_action_gives_up_later():
     assert result.summary.query("metric == 'regret'")["mean"].tolist() == pytest.approx([200 * (9 - 8.2), 0])
 
 
-def test_regret_on_a_toy_text_table_is_counted_in_the_state_that_was_left():
+@pytest.mark.parametrize("access", ["episodes", "generative"])
+def test_regret_on_a_toy_text_table_is_counted_in_the_state_that_was_left(access):
     """From the start, left stays put and delays the goal by a step; right reaches it."""
-    settings = {"desc": ["SG"], "is_slippery": False}
+    settings = {"desc": ["SG"], "is_slippery": False, "access": access}
     result = compare("FrozenLake-v1", [Fixed, (Fixed, {"action": 2})], settings=settings, **SMALL)
     assert result.summary.query("metric == 'regret'")["mean"].tolist() == pytest.approx([200 * 0.01, 0])
+
+
+def test_gamma_1_is_scored_exactly_where_every_policy_has_a_finite_value():
+    """Random play reaches the goal half of the time, left never, and right always."""
+    settings = {"desc": ["HSG"], "is_slippery": False}
+    agents = [Fixed, (Fixed, {"action": 2}), "lowrank-rl", "counts-explorer", "q-learning(gamma=0.9)"]
+    result = compare("FrozenLake-v1", agents, settings=settings, gamma=1, **SMALL | {"seeds": 1})
+    assert result.summary.query("metric == 'own_gap'")["mean"].tolist() == pytest.approx([2, 0, 0, 0, 0])
+    assert final(result, "Fixed", "regret")["mean"] == pytest.approx(200)
+
+
+def test_gamma_1_is_scored_by_episodes_where_a_policy_can_pay_for_ever():
+    settings = {"max_episode_steps": 20}
+    cliff = next(name for name in gym.registry if name.startswith("CliffWalking-"))
+    result = compare(cliff, [Fixed], settings=settings, gamma=1, episodes=1, **SMALL)
+    assert (result.results["episode_return"] == -20).all()
+    assert "a policy that never ends has no finite value" in str(result)
 
 
 def test_regret_is_counted_on_the_batched_path_too():
@@ -173,11 +191,11 @@ def test_a_run_has_one_thread_and_seeded_entropy_and_gives_both_back():
 
 def test_the_syntax_of_settings():
     items = ["shape=4,5", "noise_std=0.1,1e-2", "family=mixture", "one_hot=true", "a=2x3,(4, 5)", "b=0x8"]
-    assert options.settings_and_sweep([*items, "map_name=8x8"]) == (
+    assert syntax.settings_and_sweep([*items, "map_name=8x8"]) == (
         {"shape": (4, 5), "family": "mixture", "one_hot": True, "b": "0x8", "map_name": "8x8"},
         {"noise_std": [0.1, 0.01], "a": ["2x3", (4, 5)]},
     )
-    assert options.settings_and_sweep(["shape=2x3,2x3x4"]) == ({}, {"shape": [(2, 3), (2, 3, 4)]})
+    assert syntax.settings_and_sweep(["shape=2x3,2x3x4"]) == ({}, {"shape": [(2, 3), (2, 3, 4)]})
 
 
 def test_the_command_reads_a_log_of_three_factors(lowrank, tmp_path):
@@ -218,7 +236,10 @@ def test_the_command_reads_a_log_of_three_factors(lowrank, tmp_path):
         ("--set shape=2x3x4 --agents estr", "no agent for a bandit of 3 factors"),
         ("CartPole-v1 --set access=generative", "an exact model"),
         ("CartPole-v1 --set colour=red", "'colour'"),
-        ("LowRankMDP-v0 --gamma 1", "below 1"),
+        ("LowRankMDP-v0 --gamma 1", "episodes that end"),
+        ("LowRankVectorMDP-v0 --gamma 1", "no episode of this environment ends"),
+        ("FrozenLake-v1 --gamma 1 --agents q-learning", "no agent for gamma 1"),
+        ("FrozenLake-v1 --gamma 1.5", "gamma must be"),
     ],
 )
 def test_bad_input_is_named_and_writes_nothing(line, message, lowrank, tmp_path, monkeypatch):

@@ -1,11 +1,11 @@
 """Kills, failures and clusters: results stay whole and identical."""
 
-import json
 import os
 import signal
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 
 import pandas as pd
@@ -14,6 +14,7 @@ import pytest
 from lowrank_agents.comparing import workers
 
 COMMAND = [sys.executable, "-c", "from lowrank_agents.cli.app import main; main()"]
+LOCAL = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0", "scheduler_port": 0}
 
 # While the file "hold" exists, the run with seed 2 says which process it is in, and waits.
 USERS_MODULE = """
@@ -58,7 +59,7 @@ def scores(folder):
 
 
 def contents(folder):
-    return {file: file.read_bytes() for file in folder.rglob("*") if file.is_file() and file.name != ".lock"}
+    return {file: file.read_bytes() for file in folder.glob("*.json")}  # a kill may leave a draft beside them
 
 
 def wait_until(condition):
@@ -101,24 +102,24 @@ def test_an_interrupted_command_resumes_with_identical_results(stop, jobs, proje
     assert kept.items() <= contents(project / "out" / "runs").items()
 
 
-def test_a_cluster_that_loses_a_worker_gives_identical_results(project, tmp_path_factory):
+def test_a_cluster_that_loses_a_worker_gives_identical_results(project, tmp_path_factory, lowrank):
     distributed = pytest.importorskip("distributed")
     elsewhere = tmp_path_factory.mktemp("cluster")  # holds neither the matrix nor the user's module
-    dask, local = [sys.executable, "-m", "dask"], ["--host", "127.0.0.1", "--no-dashboard"]
-    local += ["--dashboard-address", "127.0.0.1:0", "--scheduler-file", "scheduler.json"]
-    with ExitStack() as stack:
-        started(stack, [*dask, "scheduler", "--port", "0", *local], cwd=elsewhere)
-        wait_until(lambda: (file := elsewhere / "scheduler.json").exists() and file.read_text().endswith("}"))
-        address = json.loads((elsewhere / "scheduler.json").read_text())["address"]
-        worker = [*dask, "worker", "--nthreads", "1", "--no-nanny", "--local-directory", ".", *local]
-        pair = {process.pid: process for process in (started(stack, worker, cwd=elsewhere) for _ in range(2))}
-        with distributed.Client(address, set_as_default=False) as client:
-            client.wait_for_workers(2, timeout=120)
-        command = started(stack, [*COMMAND, *LINE.split(), "--out", "out", "--scheduler", address])
+
+    def kill_the_waiting_worker():
         wait_until(lambda: (project / "waiting").exists())
         pair[int((project / "waiting").read_text())].kill()
         (project / "hold").unlink()
-        assert command.wait(timeout=120) == 0
+
+    with ExitStack() as stack:
+        address = stack.enter_context(distributed.LocalCluster(n_workers=0, **LOCAL)).scheduler_address
+        worker = [sys.executable, "-m", "dask", "worker", address, "--nthreads", "1", "--no-nanny"]
+        worker += ["--local-directory", ".", "--host", "127.0.0.1", "--no-dashboard"]
+        worker += ["--dashboard-address", "127.0.0.1:0"]
+        pair = {process.pid: process for process in (started(stack, worker, cwd=elsewhere) for _ in range(2))}
+        killing = stack.enter_context(ThreadPoolExecutor(1)).submit(kill_the_waiting_worker)
+        assert lowrank(f"{LINE} --out out --scheduler {address}")[0] == 0
+        killing.result()
     assert scores(project / "out").equals(scores(project / "calm"))
 
 
@@ -147,8 +148,8 @@ def test_a_failing_run_is_reported_and_the_others_are_kept(lowrank, tmp_path):
 def test_a_cluster_with_no_worker_left_says_so_and_gives_up(monkeypatch, caplog):
     distributed = pytest.importorskip("distributed")
     monkeypatch.setattr(workers, "PATIENCE", 0.3)
-    local = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": "127.0.0.1:0", "scheduler_port": 0}
-    with distributed.LocalCluster(n_workers=1, threads_per_worker=1, processes=False, **local) as cluster:
+    monkeypatch.setattr(workers, "LOG_EVERY", 0.1)
+    with distributed.LocalCluster(n_workers=1, threads_per_worker=1, processes=False, **LOCAL) as cluster:
         outcomes = workers.on_cluster(time.sleep, [0.5] * 50, cluster.scheduler_address, [])
         next(outcomes)
         cluster.scale(0)

@@ -9,7 +9,7 @@ import gymnasium as gym
 import pytest
 
 from lowrank_agents import compare
-from lowrank_agents.comparing.users_code import UsersCode
+from lowrank_agents.comparing.fingerprints import UsersCode
 
 SMALL = {"steps": 10, "seeds": 1, "checkpoints": 1, "episodes": 1, "jobs": 0}
 PRIZES = {"late": 1.0}

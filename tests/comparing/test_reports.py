@@ -7,11 +7,12 @@ import subprocess
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 
 from lowrank_agents.agent.build import library_code
 from lowrank_agents.comparing import latex, plots, statistics
 from lowrank_agents.comparing.comparison import Comparison
-from lowrank_agents.comparing.experiment import Experiment, Point
+from lowrank_agents.comparing.folder import Experiment, Point
 from lowrank_agents.reporting.terminal import markdown
 
 AWKWARD = r"[_a] 50% & $x^2$ #1 {b} ~\input{c} <|> -- " + '"`é γ 東'
@@ -38,7 +39,7 @@ def made_up(score, agents=("a", "b"), seeds=5, sizes=(10, 100, 1000), name="size
         for agent in agents
         for seed in range(seeds)
     ]
-    return Comparison(Experiment(points, list(agents), list(range(seeds)), 9, 1, []), records)
+    return Comparison(Experiment(points, list(agents), list(range(seeds)), 9, 1, []), records, {}, None)
 
 
 def held(samples, *means):
@@ -88,9 +89,11 @@ def test_a_sweep_has_the_slope_of_its_power_law():
     result = made_up(lambda agent, seed, size: size ** {"a": 0.5, "b": 1}[agent] * noise.lognormal(0, 0.1))
     root, linear = result.slopes.query("metric == 'regret'").itertuples()
     assert root.low < 0.5 < root.high < linear.low < 1 < linear.high
-    (panel,) = plots.sweeps(result._experiment, result.results)
-    assert (panel.x_scale, panel.log_y) == ("log", True)
-    assert [line.slope for line in panel.lines] == [root.slope, linear.slope]
+    (panel,) = plots.sweeps(result._experiment, result.summary, result.slopes)
+    assert panel.slopes == {"a": root.slope, "b": linear.slope}
+    axes = Figure().subplots()
+    plots._draw_panel(axes, panel, {"a": "a", "b": "b"})
+    assert (axes.get_xscale(), axes.get_yscale()) == ("log", "log")
 
 
 @pytest.mark.parametrize("sizes", [(0, 1), ("small", "large")])

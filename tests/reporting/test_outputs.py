@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from lowrank_agents.cli.arguments import output_folder
 from lowrank_agents.reporting import outputs
 from lowrank_envs.support.files import atomic_write
 
@@ -49,9 +50,9 @@ def test_an_interrupted_run_can_be_repeated(tmp_path):
 
 def test_default_folders_are_distinct():
     files = ("y.2024.csv", "y.2025.csv.gz", "y.2026", "y.csv")
-    folders = [outputs.default_folder("plan", Path(file)).name for file in files]
+    folders = [output_folder(None, "plan", Path(file), []).name for file in files]
     assert folders == [f"lowrank-plan-{name}" for name in ("y.2024", "y.2025", "y.2026", "y")]
-    assert outputs.default_folder("plan", Path("y.xlsx"), "a/b").name == "lowrank-plan-y-a_b"
+    assert output_folder(None, "plan", Path("y.xlsx"), [], "a/b").name == "lowrank-plan-y-a_b"
 
 
 @pytest.mark.skipif(os.name != "posix", reason="needs POSIX links and pipes")

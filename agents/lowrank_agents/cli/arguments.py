@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -30,66 +31,48 @@ Folder = Annotated[Path | None, Option(metavar="DIR", help="[default: lowrank-CO
 Seed = Annotated[int, Option(min=0, help="The seed of every random choice.")]
 
 
-def read(
-    file: Path,
-    kind: str | None,
-    columns: list[str] | None,
-    labels: str | None,
-    sheet: str | None = None,
-    skip: list[str] | None = None,
-) -> Any:
-    """Read a table and say what it is."""
-    from lowrank_envs.tables import Matrix, read_table
+def reading(
+    columns: list[str] | None, labels: str | None, sheet: str | None, skip: list[str] | None
+) -> dict[str, Any]:
+    """The readers' options. A comma starts a new role only before ``role=``, so a name may hold one."""
+    roles: dict[str, list[str]] = {}
+    for item in (part for text in columns or [] for part in re.split(r",(?=\s*\w+=)", text)):
+        role, _, name = (part.strip() for part in item.partition("="))
+        if not (role and name):
+            raise ValueError(f"expected ROLE=NAME, but got {item!r}")
+        roles.setdefault(role, []).append(name)
+    skipped = [name for text in skip or [] for name in text.split(",") if name.strip()]
+    return {"columns": roles, "labels": labels, "sheet": sheet, "skip": skipped}
+
+
+def read(file: Path, kind: str | None, *options: Any, as_log: bool = False) -> Any:
+    """Read a table with the options of ``reading``, and say what it is. ``as_log`` gives a ``FactorLog``."""
+    from lowrank_envs.tables import Matrix, read_log, read_table
 
     from ..reporting import terminal
 
-    table = read_table(file, kind, roles(columns), labels, sheet=sheet, skip=skipped(skip))
+    table = (read_log if as_log else read_table)(file, kind, **reading(*options))
     terminal.say(f"Read {table}.", *table.notes)
     if isinstance(table, Matrix) and not (table.row_labels and table.col_labels):
         terminal.say("Rows and columns that have no labels are numbered from 0.")
     return table
 
 
-def read_results(
-    file: Path,
-    kind: str | None,
-    columns: list[str] | None,
-    labels: str | None,
-    sheet: str | None = None,
-    skip: list[str] | None = None,
-) -> Any:
-    """Read the state of an experiment as a ``FactorLog``, and say what it is."""
-    from lowrank_envs.tables import read_log
-
-    from ..reporting import terminal
-
-    log = read_log(file, kind, roles(columns), labels, sheet=sheet, skip=skipped(skip))
-    terminal.say(f"Read {log}.", *log.notes)
-    return log
-
-
-def skipped(skip: list[str] | None) -> list[str]:
-    return [name for text in skip or [] for name in text.split(",") if name.strip()]
-
-
-def roles(columns: list[str] | None) -> dict[str, list[str]]:
-    """A comma starts a new role only before ``role=``, so a column's name may hold one."""
-    chosen: dict[str, list[str]] = {}
-    for item in (part for text in columns or [] for part in re.split(r",(?=\s*\w+=)", text)):
-        role, _, name = (part.strip() for part in item.partition("="))
-        if not (role and name):
-            raise ValueError(f"expected ROLE=NAME, but got {item!r}")
-        chosen.setdefault(role, []).append(name)
-    return chosen
+read_results = partial(read, as_log=True)
 
 
 def output_folder(
     out: Path | None, command: str, file: Path, names: Sequence[str], sheet: str | None = None
 ) -> Path:
-    """The folder for the outputs, once it is certain that they replace nothing of the user's."""
+    """The folder for the outputs, once it is certain that they replace nothing of the user's.
+
+    By default it is, say, ``lowrank-estimate-y.2024`` for ``y.2024.csv.gz``.
+    """
     from ..reporting import outputs
 
-    folder = out or outputs.default_folder(command, file, sheet)
+    stem = re.sub(r"(\.(csv|tsv|txt|xlsx|xlsm|npy))?(\.gz)?$", "", file.name, flags=re.IGNORECASE)
+    suffix = "" if sheet is None else "-" + re.sub(r"\W", "_", sheet)
+    folder = out or Path(f"lowrank-{command}-{stem}{suffix}")
     if file.exists() and any((folder / name).exists() and file.samefile(folder / name) for name in names):
         raise ValueError(f"the output would replace {file}: choose another place with --out")
     outputs.check(folder, names)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from .arguments import Columns, Jobs, Labels, Sheet, Skip, roles, skipped
+from .arguments import Columns, Jobs, Labels, Sheet, Skip, reading
 
 
 def compare(
@@ -45,13 +45,12 @@ def compare(
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler.")] = None,
 ) -> None:
     """Run agents on the same instances at equal sample counts."""
+    from ..comparing import syntax
     from ..comparing.compare import RunsFailed, compare
     from ..comparing.folder import FAILURES, REPORTS
     from ..reporting import terminal
-    from . import options
 
-    settings, sweep = options.settings_and_sweep(set_ or [])
-    reading = {"labels": labels, "columns": roles(columns), "skip": skipped(skip), "sheet": sheet}
+    settings, sweep = syntax.settings_and_sweep(set_ or [])
     try:
         result = compare(
             env,
@@ -63,7 +62,7 @@ def compare(
             gamma=gamma,
             checkpoints=checkpoints,
             episodes=episodes,
-            reading={name: value for name, value in reading.items() if value},
+            reading={name: value for name, value in reading(columns, labels, sheet, skip).items() if value},
             out=out,
             jobs=jobs,
             scheduler=scheduler,

@@ -4,24 +4,22 @@ import itertools
 import os
 import warnings
 from collections.abc import Iterable, Mapping, Sequence
-from contextlib import closing, nullcontext
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from lowrank_envs.support import checks
 
 from ..reporting import terminal
-from . import migration, report, workers
-from .comparison import Comparison, Failure
-from .experiment import Experiment, Point
-from .folder import MANIFEST, Folder
-from .identity import digest, plain
-from .problems import CompareOptions, problems_of
+from . import report, workers
+from .comparison import Comparison
+from .fingerprints import digest
+from .folder import Experiment, Folder, Point, has_unscaled_noise
+from .problems import problems_of
 from .registry import contenders_of
 from .runs import Record, Run, execute, failure
-from .tasks.base import Scoring
 
 MAX_RUNS = 100_000
 MAX_CHECKPOINTS = 1000
@@ -45,12 +43,6 @@ class RunsFailed(RuntimeError):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (str(self), self.comparison)
-
-
-class _Placement(NamedTuple):
-    jobs: int | None
-    scheduler: str | None
-    progress: bool
 
 
 def compare(
@@ -100,39 +92,47 @@ def compare(
     """
     jobs = None if jobs is None else checks.whole(jobs, "jobs")
     seeds = _seeds(seeds)
-    scale_noise = out is None or not migration.has_unscaled_noise(Path(out, MANIFEST).expanduser())
-    options = CompareOptions(
-        settings or {}, sweep or {}, _scoring(gamma, episodes), reading or {}, scale_noise
-    )
-    problems, notes = problems_of(env, options, seeds[0])
+    gamma = None if gamma is None else checks.number(gamma, "gamma", 0, 1)
+    episodes = None if episodes is None else checks.whole(episodes, "episodes", 1)
+    scale_noise = out is None or not has_unscaled_noise(Path(out).expanduser())
+    problems = problems_of(env, settings or {}, sweep or {}, reading or {}, scale_noise)
+    for problem in problems:
+        problem.prepare(seeds[0], gamma, episodes)
     contenders = contenders_of(agents, problems)
-    usual = problems[0].choice.task
-    marks = _checkpoints(
-        usual.steps if steps is None else steps, usual.checkpoints if checkpoints is None else checkpoints
-    )
+    usual = problems[0].task_class
+    steps = usual.steps if steps is None else steps
+    marks = _checkpoints(steps, usual.checkpoints if checkpoints is None else checkpoints)
     checks.whole(len(seeds) * len(problems) * len(contenders), "the number of runs", 1, MAX_RUNS)
-    runs = [
-        Run(problem, agent, seed, marks)
-        for seed, problem, agent in itertools.product(seeds, problems, contenders)
-    ]
+    runs = [Run(*run, marks) for run in itertools.product(seeds, problems, contenders)]
+    parts: list[Any] = [*problems, *contenders]
     experiment = Experiment(
         points=[Point(problem.described, problem.swept, problem.title) for problem in problems],
         agents=[agent.label for agent in contenders],
         seeds=seeds,
         steps=marks[-1],
         checkpoints=len(marks),
-        notes=notes + [agent.note for agent in contenders if agent.note],
+        notes=list(dict.fromkeys(note for part in parts for note in part.notes)),
     )
-    codes = [problem.code for problem in problems] + [agent.code for agent in contenders]
-    try:
+    with ExitStack() as stack:
+        for part in parts:
+            stack.callback(part.code.excuse_runs)
         folder = None
         if out is not None:
-            name = digest([plain(experiment.described), [run.code for run in runs]])[:8]
+            name = digest([experiment.described, [run.code for run in runs]])[:8]
             folder = Folder(Path(os.fspath(out).replace("{}", name)).expanduser(), experiment, runs)
-        return _carry_out(experiment, runs, folder, _Placement(jobs, scheduler, progress))
-    finally:
-        for code in codes:
-            code.excuse_runs()
+            stack.enter_context(folder.claimed())
+        if progress:
+            terminal.say(*experiment.notes)
+        records, failures = _finish(runs, folder, jobs, scheduler, progress)
+        comparison = Comparison(experiment, records, failures, folder.path if folder else None)
+        if folder:
+            folder.write_manifest()
+            comparison.write(folder.path)
+    if failures:
+        name, first = next(iter(failures.items()))
+        message = f"{len(failures)} of {len(runs)} runs failed. The first is {name}:\n{first['traceback']}"
+        raise RunsFailed(message, comparison)
+    return comparison
 
 
 def _seeds(seeds: int | Iterable[int]) -> list[int]:
@@ -144,64 +144,39 @@ def _seeds(seeds: int | Iterable[int]) -> list[int]:
     return chosen
 
 
-def _scoring(gamma: float | None, episodes: int | None) -> Scoring:
-    if gamma is not None:
-        gamma = checks.number(gamma, "gamma", 0, 1)
-        if gamma == 1:
-            raise ValueError("gamma must be below 1, or values are infinite")
-    return Scoring(gamma, None if episodes is None else checks.whole(episodes, "episodes", 1))
-
-
 def _checkpoints(steps: int, count: int) -> tuple[int, ...]:
     steps = checks.whole(steps, "steps", 1)
-    count = checks.whole(count, "checkpoints", 1, MAX_CHECKPOINTS)
-    marks = np.geomspace(steps, steps / _SPAN, count)
+    marks = np.geomspace(steps, steps / _SPAN, checks.whole(count, "checkpoints", 1, MAX_CHECKPOINTS))
     return tuple(sorted({max(1, round(mark)) for mark in marks}))
 
 
-def _carry_out(
-    experiment: Experiment, runs: list[Run], folder: Folder | None, where: _Placement
-) -> Comparison:
-    with folder.claimed() if folder else nullcontext():
-        records = dict(folder.finished) if folder else {}
-        if where.progress:
-            resuming = [f"Resuming: {len(records)} of {len(runs)} runs are done."] if records else []
-            terminal.say(*experiment.notes, *resuming)
-        elif others := report.version_notes(records.values()):
-            warnings.warn(" ".join(others), stacklevel=3)
-        try:
-            _run_missing(runs, records, folder, where)
-        except KeyboardInterrupt:
-            if folder and where.progress:
-                terminal.say(f"{len(folder.finished)} runs are saved; the same command resumes.", error=True)
-            raise
-        failed = [run for run in runs if "error" in records[run.key]]
-        failures = [Failure(str(run), **records.pop(run.key)) for run in failed]
-        comparison = Comparison(experiment, records.values(), failures, folder.path if folder else None)
-        if folder:
-            folder.write_manifest()
-            comparison.write(folder.path)
-    if failures:
-        first = failures[0]
-        message = f"{len(failures)} of {len(runs)} runs failed. The first is {first.run}:\n{first.traceback}"
-        raise RunsFailed(message, comparison)
-    return comparison
-
-
-def _run_missing(
-    runs: list[Run], records: dict[str, Record], folder: Folder | None, where: _Placement
-) -> None:
+def _finish(
+    runs: list[Run], folder: Folder | None, jobs: int | None, scheduler: str | None, progress: bool
+) -> tuple[list[Record], dict[str, Record]]:
+    """Make the runs that are not stored. Returns the records of all, with the failed ones apart by name."""
+    records = dict(folder.finished) if folder else {}
+    if records and progress:
+        terminal.say(f"Resuming: {len(records)} of {len(runs)} runs are done.")
+    elif others := report.version_notes(records.values()):
+        warnings.warn(" ".join(others), stacklevel=3)
     missing = [run for run in runs if run.key not in records]
-    if where.scheduler and missing:
+    if scheduler and missing:
         packages = {name for run in missing for name in run.problem.code.packages | run.agent.code.packages}
-        outcomes = workers.on_cluster(execute, missing, where.scheduler, packages)
+        outcomes = workers.on_cluster(execute, missing, scheduler, packages)
     else:
-        outcomes = workers.locally(execute, missing, where.jobs)
-    with closing(outcomes):
-        for run, outcome in terminal.track(outcomes, "Runs", len(runs), len(records), where.progress):
-            record = failure(outcome) if isinstance(outcome, BaseException) else outcome
+        outcomes = workers.locally(execute, missing, jobs)
+    try:
+        for run, outcome in terminal.track(outcomes, "Runs", len(runs), len(records), progress):
+            records[run.key] = record = failure(outcome) if isinstance(outcome, BaseException) else outcome
             if "error" not in record:
-                record = {"run": run.described, "code": {"library": run.library}, **record}
+                record |= {"run": run.described, "code": run.code if folder else {"library": run.library}}
                 if folder:
                     folder.save(run, record)
-            records[run.key] = record
+    except KeyboardInterrupt:
+        if folder and progress:
+            terminal.say(f"{len(folder.finished)} runs are saved; the same command resumes.", error=True)
+        raise
+    finally:
+        outcomes.close()
+    failures = {str(run): records.pop(run.key) for run in runs if "error" in records[run.key]}
+    return list(records.values()), failures

@@ -1,10 +1,8 @@
 """The results of a comparison, and their reports."""
 
 import os
-from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, NamedTuple
 
 import pandas as pd
 
@@ -13,17 +11,10 @@ from lowrank_envs.tables import write_csv
 
 from ..reporting import outputs
 from ..reporting.terminal import Block, markdown
-from . import frames, report
-from .experiment import Experiment
-from .folder import FAILURES, REPORTS, read_folder
-
-
-class Failure(NamedTuple):
-    """A run that failed, by its name."""
-
-    run: str
-    error: str
-    traceback: str
+from . import report
+from .folder import FAILURES, REPORTS, Experiment, other_versions, read_folder
+from .runs import Record
+from .summary import results_of, scores_in, slopes_of, summary_of
 
 
 class Comparison:
@@ -32,7 +23,7 @@ class Comparison:
     Args:
         experiment: what was asked for.
         records: the finished runs.
-        failures: the runs that failed.
+        failures: the runs that failed, by name.
         folder: where they are stored, if anywhere.
 
     Attributes:
@@ -44,21 +35,17 @@ class Comparison:
     """
 
     def __init__(
-        self,
-        experiment: Experiment,
-        records: Iterable[dict[str, Any]],
-        failures: Sequence[Failure] = (),
-        folder: Path | None = None,
+        self, experiment: Experiment, records: list[Record], failures: dict[str, Record], folder: Path | None
     ) -> None:
         records = sorted(records, key=lambda record: experiment.place_of(record["run"]))
-        self.results = frames.results_of(experiment, records)
+        self.results = results_of(experiment, records)
         self.agents = experiment.agents
-        self.metrics = frames.metrics_in(self.results)
-        self.failures = {failure.run: failure.error for failure in failures}
+        self.metrics = scores_in(self.results)
+        self.failures = {name: failure["error"] for name, failure in failures.items()}
         self.folder = folder
         self._experiment = experiment
         self._records = records
-        self._failures = failures
+        self._tracebacks = "\n".join(f"{name}\n{failure['traceback']}" for name, failure in failures.items())
 
     @classmethod
     def load(cls, folder: str | os.PathLike[str]) -> "Comparison":
@@ -71,7 +58,7 @@ class Comparison:
             The comparison as far as it got.
         """
         path = Path(folder).expanduser()
-        return cls(*read_folder(path), folder=path)
+        return cls(*read_folder(path), failures={}, folder=path)
 
     @cached_property
     def summary(self) -> pd.DataFrame:
@@ -81,12 +68,12 @@ class Comparison:
         agent and paired by seed, ``difference`` and ``improvement`` (the chance of doing better). ``low`` and
         ``high`` bound the mean at 95%, ``median_low`` and so on the others; too few seeds leave them NaN.
         """
-        return frames.summary_of(self._experiment, self.results)
+        return summary_of(self._experiment, self.results)
 
     @cached_property
     def slopes(self) -> pd.DataFrame:
         """The exponent of each last mean score in each swept number: ``slope``, from ``low`` to ``high``."""
-        return frames.slopes_of(self._experiment, self.results)
+        return slopes_of(self._experiment, self.results)
 
     def blocks(self) -> list[Block]:
         """The summary as text and tables.
@@ -114,22 +101,16 @@ class Comparison:
 
         folder = Path(folder).expanduser()
         notes = report.version_notes(self._records)
-        texts = {
-            "summary.md": str(self),
-            "summary.tex": report.summary_latex(self._experiment, self.summary, self.slopes, notes),
-            FAILURES: "\n".join(f"{failure.run}\n{failure.traceback}" for failure in self._failures),
-        }
+        tables = report.summary_latex(self._experiment, self.summary, self.slopes, notes)
+        texts = {"summary.md": str(self), "summary.tex": tables, FAILURES: self._tracebacks}
+        names = {agent: agent for agent in self.agents}
+        for agent, version in other_versions(self._records).items():
+            names[agent] += f" ({version.split()[-1]})"
         with outputs.writing(folder, REPORTS):
-            write_csv(
-                folder / "results.csv", list(self.results.columns), self.results.itertuples(index=False)
-            )
+            write_csv(folder / "results.csv", [*self.results.columns], self.results.itertuples(index=False))
             for name, text in texts.items():
                 if text:
                     with atomic_write(folder / name) as file:
                         file.write(text.encode(errors="backslashreplace"))
-            versions = report.other_versions(self._records).items()
-            names = {agent: f"{agent} ({version.split()[-1]})" for agent, version in versions}
-            results = self.results.replace({"agent": names})
-            agents = [names.get(agent, agent) for agent in self.agents]
-            plots.draw(plots.curves(self._experiment, results), agents, folder / "curves")
-            plots.draw(plots.sweeps(self._experiment, results), agents, folder / "sweep")
+            plots.draw(plots.curves(self._experiment, self.results), names, folder / "curves")
+            plots.draw(plots.sweeps(self._experiment, self.summary, self.slopes), names, folder / "sweep")

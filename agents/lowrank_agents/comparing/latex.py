@@ -47,16 +47,7 @@ def _character(character: str) -> str:
 
 
 def table(content: Table, caption: str, bold: Collection[tuple[int, int]] = ()) -> str:
-    """A floating table.
-
-    Args:
-        content: its header and rows, as plain text.
-        caption: plain text.
-        bold: the (row, column) of each cell to stress.
-
-    Returns:
-        LaTeX that follows ``PREAMBLE``.
-    """
+    """A floating table of plain text, to follow ``PREAMBLE``. ``bold`` holds pairs of a row and a column."""
     lines = []
     for row, cells in enumerate(content.rows):
         shown = [text(cell) if col < content.labels else _figures(cell) for col, cell in enumerate(cells)]

@@ -1,37 +1,55 @@
-"""One run: one agent on one instance, scored at each checkpoint. Its description decides its result."""
+"""One run: an agent learns on one instance, its samples are counted, and it is scored at each checkpoint.
 
+An agent that derives from ``Agent`` takes exactly the samples that it is asked for, so it learns in stages.
+Any other's ``learn`` is called once, on an environment that counts its samples and stops it at the budget.
+A checkpoint is then scored when the next sample is due, and so after any training on the last.
+"""
+
+import platform
+import sys
 import threading
+import time
 import traceback
-from contextlib import closing, suppress
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
+from importlib import metadata
 from typing import Any
 
-from lowrank_envs import RewardFree
+import gymnasium as gym
+import numba
+import numpy as np
+from numba.core import event
+from numpy.typing import ArrayLike
+from threadpoolctl import threadpool_limits
+
+from lowrank_envs import GenerativeAccess, RewardFree
+from lowrank_envs.record import Transitions
+from lowrank_envs.support import checks
+from lowrank_envs.support.checks import Floats
 
 from ..agent.build import library_code
-from .contender import Contender
-from .identity import digest, plain, versions
-from .isolation import one_thread, seeded_globals
-from .meter import METERS, BanditMeter, Budget, Spent
-from .problems import ACCESS, EnvProblem
-from .recorder import Recorder
+from .exact import MDP, Bandit
+from .fingerprints import digest, plain
+from .problems import Problem, seeded_globals
+from .registry import Contender
 from .sb3 import SB3Agent
-from .tasks.bandits import Bandit
-from .tasks.base import Scores, Task
-from .tasks.mdps import MDP
+from .tasks import Scores, Task
 
 Record = dict[str, Any]
+"""A ``run``'s description and ``code``, what its agent was ``told``, its ``scores`` and the ``versions``."""
+
 _ONE_AT_A_TIME = threading.Lock()  # global generators and thread limits are shared by a process's threads
 
 
 @dataclass(frozen=True)
 class Run:
-    """One agent with one seed on one problem. ``library`` is the code that it is meant for."""
+    """What a worker is sent. ``library`` is a digest of the lowrank-rl that it must have."""
 
-    problem: EnvProblem
-    agent: Contender
     seed: int
+    problem: Problem
+    agent: Contender
     checkpoints: tuple[int, ...]
     library: str = field(default_factory=library_code)
 
@@ -58,114 +76,219 @@ class Run:
 
 
 def failure(error: BaseException) -> Record:
-    """The record of a run that failed."""
-    return {
-        "error": f"{type(error).__name__}: {error}",
-        "traceback": "".join(traceback.format_exception(error)),
-    }
+    """What stands in place of the record of a run that failed."""
+    trace = "".join(traceback.format_exception(error))
+    return {"error": f"{type(error).__name__}: {error}", "traceback": trace}
+
+
+@cache
+def versions(sb3: bool = False) -> dict[str, str]:
+    """The versions of Python and of the packages that a run uses."""
+    names = ["lowrank-rl", "numpy", "scipy", "numba", "gymnasium"]
+    if sb3:
+        names += ["stable-baselines3", "torch"]
+    return {"python": platform.python_version()} | {name: metadata.version(name) for name in names}
 
 
 def execute(run: Run) -> Record:
     """The run's scores, what its agent was told and the versions used; or its error."""
     try:
         if run.library != library_code():
-            raise ValueError(
-                "this worker has another version of lowrank-rl than the process that sent the run"
-            )
-        with _ONE_AT_A_TIME, one_thread():
-            training = _Training.of(run)
-            for row in training.recorder.unscored:
-                row |= _scores_with_budget(run, row["samples"])
-        return {
-            "told": plain(training.told),
-            "scores": training.recorder.rows,
-            "versions": versions(run.agent.is_sb3),
-        }
+            raise ValueError("this worker has another version of lowrank-rl than the run's sender")
+        with _ONE_AT_A_TIME, _one_thread():
+            training = _trained(run)
+            # A checkpoint that one large batch passed over gets the scores of a new agent with that budget.
+            for row in training.unscored:
+                with suppress(Exception):  # the whole run went well, so these are too few: they stay blank
+                    (alone,) = _trained(replace(run, checkpoints=(row["samples"],))).rows
+                    row |= {name: score for name, score in alone.items() if name != "regret"}
+        return {"told": plain(training.told), "scores": training.rows, "versions": versions(run.agent.is_sb3)}
     except (Exception, SystemExit) as error:
         return failure(error)
 
 
-def _scores_with_budget(run: Run, samples: int) -> Scores:
-    """The scores at a checkpoint that one large batch passed over: those of a new agent with that budget."""
-    try:
-        row = _Training.of(replace(run, checkpoints=(samples,))).recorder.rows[0]
-    except Exception:  # the whole run went well, so the agent cannot work with so few: its scores stay blank
-        return {}
-    return {name: score for name, score in row.items() if name != "regret"}
+def _trained(run: Run) -> "_Training":
+    with seeded_globals(run.seed), closing(run.problem.task(run.seed)) as task:
+        training = _Training(run, task)
+        training.learn()
+    return training
+
+
+@contextmanager
+def _one_thread() -> Iterator[None]:
+    """Hold BLAS, OpenMP, numba and torch to one thread. This library's own fits follow them."""
+    with ExitStack() as undo:
+        for library in filter(None, [numba, sys.modules.get("torch")]):
+            undo.callback(library.set_num_threads, library.get_num_threads())
+            library.set_num_threads(1)
+        undo.enter_context(threadpool_limits(1))
+        yield
+
+
+class _Spent(BaseException):
+    """Ends ``learn`` at the budget, whatever it catches."""
 
 
 class _Training:
-    """An agent while it learns and is scored."""
+    """An agent while it learns and is scored.
+
+    Attributes:
+        told: its settings, and any access that only it has.
+        rows: the scores of each checkpoint so far. Their seconds leave out scoring and compilation.
+        unscored: the rows at which the agent had received no new sample, which hold its regret alone.
+    """
 
     def __init__(self, run: Run, task: Task) -> None:
         self._run = run
         self._task = task
-        self._agent: Any = None
+        self._budget = run.checkpoints[-1]
         self._access = run.agent.access or run.problem.access
         self._explores = isinstance(task, MDP) and run.agent.is_explorer
-        self._settings = run.agent.settings_for(task, run.problem.choice.kind, run.checkpoints[-1])
+        self._settings = run.agent.settings_for(run.problem, task.facts, self._budget)
+        self._due = run.checkpoints[0]
+        self._spent = 0
+        self._compiling = event.TimingListener()
         self.told = self._settings | ({"access": self._access} if run.agent.access else {})
-        self.recorder = Recorder(run.checkpoints, self._tally, self._score)
+        self.rows: list[Record] = []
+        self.unscored: list[Record] = []
 
-    @classmethod
-    def of(cls, run: Run) -> "_Training":
-        """Carry out a run."""
-        with seeded_globals(run.seed), closing(run.problem.task(run.seed)) as task:
-            training = cls(run, task)
-            if run.agent.is_ours:
-                training._learn_in_stages()
+    def learn(self) -> None:
+        """Build the agent, and fill the row of every checkpoint."""
+        contender = self._run.agent
+        if contender.is_sb3:
+            self._agent: Any = SB3Agent(contender.target, self._open, self._run.seed, self._settings)
+        else:
+            self._agent = contender.build(self._open(), self._run.seed, self._settings)
+        with event.install_listener("numba:compiler_lock", self._compiling):
+            self._start = self._clock()
+            if contender.is_ours:
+                self._learn_in_stages()
             else:
-                training._learn_on_a_meter()
-        return training
+                self._learn_at_once()
 
     def _open(self) -> Any:
-        env = ACCESS[self._access](self._task.open())
-        hidden = self._explores and not getattr(self._run.agent.target, "needs_rewards", False)
-        return RewardFree(env) if hidden else env
+        env = self._task.open(self._access)
+        if self._explores and not getattr(self._run.agent.target, "needs_rewards", False):
+            env = RewardFree(env)
+        if self._run.agent.is_ours:
+            return env
+        meter = _BanditMeter if isinstance(self._task, Bandit) else _METERS[self._access]
+        return meter(env, self._take)
 
     def _learn_in_stages(self) -> None:
-        run = self._run
-        self._agent = agent = run.agent.build(self._open(), run.seed, self._settings)
-        with self.recorder.timing():
-            for samples in run.checkpoints:
-                agent.learn(samples - agent.num_timesteps)
-                if agent.num_timesteps != samples:
-                    raise ValueError(f"learn stopped at {agent.num_timesteps} samples, not at {samples}")
-                self.recorder.note(samples)
+        for samples in self._run.checkpoints:
+            self._agent.learn(samples - self._agent.num_timesteps)
+            self._spent = self._agent.num_timesteps
+            if self._spent != samples:
+                raise ValueError(f"learn stopped at {self._spent} samples, not at {samples}")
+            self._add_row()
 
-    def _learn_on_a_meter(self) -> None:
-        run = self._run
-        steps = run.checkpoints[-1]
-        budget = Budget(self.recorder)
-        meter = BanditMeter if isinstance(self._task, Bandit) else METERS[self._access]
-        if run.agent.is_sb3:
-            self._agent = SB3Agent(
-                run.agent.target, lambda: meter(self._open(), budget), run.seed, self._settings
-            )
+    def _learn_at_once(self) -> None:
+        with suppress(_Spent):
+            self._agent.learn(self._budget)
+        # An agent may leave a remainder, as whole episodes or sweeps do, unless it is scored by regret.
+        if self._spent < self._budget and (not self._spent or self._regret()):
+            raise ValueError(f"learn({self._budget}) returned after {self._spent} calls of step() or samples")
+        while len(self.rows) < len(self._run.checkpoints):
+            self._add_row()
+
+    def _take(self, size: int) -> Iterator[slice]:
+        """Allow a batch of samples, in parts that end at the checkpoints within it."""
+        before = self._spent
+        if before == 0 and size > self._budget:
+            raise ValueError(f"the agent asks for {size:,} samples at once, of a budget of {self._budget:,}")
+        while True:
+            if size and self._spent == self._budget:
+                raise _Spent
+            if size and self._spent == self._due:
+                self._add_row(has_learned=before > (self.rows[-1]["samples"] if self.rows else 0))
+            part = slice(self._spent - before, min(size, self._due - before))
+            yield part
+            self._spent = before + part.stop
+            if part.stop == size:
+                return
+
+    def _add_row(self, has_learned: bool = True) -> None:
+        paused = self._clock()
+        row = {"samples": self._due, **self._regret()}
+        if has_learned:
+            score = getattr(self._task, "score_plans" if self._explores else "score")
+            with seeded_globals(self._run.seed):  # scoring moves none of the learner's generators
+                row |= score(self._agent)
         else:
-            self._agent = run.agent.build(meter(self._open(), budget), run.seed, self._settings)
-        with self.recorder.timing():
-            with suppress(Spent):
-                self._agent.learn(steps)
-            # An agent may leave a remainder, as whole episodes or sweeps do, unless it is scored by regret.
-            if budget.spent < steps and (not budget.spent or self._has_regret(budget.spent)):
-                raise ValueError(f"learn({steps}) returned after {budget.spent} calls of step() or samples")
-            while not self.recorder.complete:
-                self.recorder.note(budget.spent)
+            self.unscored.append(row)
+        row["seconds"] = paused - self._start
+        self.rows.append(row)
+        self._due = next((mark for mark in self._run.checkpoints if mark > self._due), self._budget)
+        self._start += self._clock() - paused
 
-    def _has_regret(self, samples: int) -> bool:
-        """Queries have none, nor has an explorer, which is not shown what it loses."""
-        if isinstance(self._task, MDP):
-            return not self._explores and self._task.walked() == samples
-        return isinstance(self._task, Bandit)
+    def _regret(self) -> Scores:
+        """An explorer has none, since it is not shown what it loses."""
+        regret = self._task.regret(self._spent)
+        return {} if regret is None or self._explores else {"regret": regret}
 
-    def _tally(self, samples: int) -> Scores:
-        if (served := self._task.served()) not in (None, samples):
-            raise ValueError(f"the environment served {served} samples, of which only {samples} were counted")
-        return self._task.tally() if self._has_regret(samples) else {}
+    def _clock(self) -> float:
+        return time.perf_counter() - (self._compiling.duration if self._compiling.done else 0.0)
 
-    def _score(self) -> Scores:
-        with seeded_globals(self._run.seed):  # scoring moves none of the learner's generators
-            if isinstance(self._task, MDP) and self._explores:
-                return self._task.score_plans(self._agent)
-            return self._task.score(self._agent)
+
+class _Meter(gym.Wrapper[Any, Any, Any, Any]):
+    """An environment that serves a sample only once ``take`` allows it."""
+
+    def __init__(self, env: Any, take: Callable[[int], Iterator[slice]]) -> None:
+        super().__init__(env)
+        self._take = take
+
+    def step(self, action: Any) -> Any:
+        (outcome,) = [self.env.step(action) for _ in self._take(1)]
+        return outcome
+
+    def _in_parts(self, serve: Callable[..., Any], *arrays: Any) -> list[Any]:
+        """What ``serve`` gives for each part of arrays of one shape."""
+        flat = [np.ravel(array) for array in arrays]
+        return [serve(*(array[part] for array in flat)) for part in self._take(flat[0].size)]
+
+
+class _BanditMeter(_Meter):
+    """Adds ``pull``, as ``env.pull`` and as ``env.unwrapped.pull``."""
+
+    def __init__(self, env: Any, take: Callable[[int], Iterator[slice]]) -> None:
+        super().__init__(env, take)
+        bandit = env.unwrapped
+        self.shape = bandit.shape
+        self._pull = bandit.pull
+        bandit.pull = self.pull
+        if hasattr(bandit, "draw_rows"):
+            self.draw_rows = bandit.draw_rows
+
+    def pull(self, actions: ArrayLike, rows: ArrayLike | None = None) -> Floats:
+        """As the bandit's own."""
+        if rows is not None and np.shape(rows) != np.shape(actions):
+            return self._pull(actions, rows)  # which says what is wrong
+        arrays = [actions] if rows is None else [actions, rows]
+        return np.concatenate(self._in_parts(self._pull, *arrays)).reshape(np.shape(actions))
+
+
+class _GenerativeMeter(_Meter):
+    """Adds ``query``, and ``sample``, which calls that."""
+
+    sample = GenerativeAccess.sample
+
+    def query(self, states: ArrayLike, actions: ArrayLike) -> Transitions:
+        """As in ``GenerativeAccess``."""
+        serve = self.env.get_wrapper_attr("query")
+        return _joined(self._in_parts(serve, *np.broadcast_arrays(states, actions)))
+
+
+class _ForwardMeter(_Meter):
+    def rollout(self, policy: ArrayLike, n: int) -> Transitions:
+        """As in ``ForwardAccess``."""
+        serve = self.env.get_wrapper_attr("rollout")
+        parts = self._take(checks.whole(n, "the number of steps"))
+        return _joined([serve(policy, part.stop - part.start) for part in parts])
+
+
+_METERS = {"episodes": _Meter, "forward": _ForwardMeter, "generative": _GenerativeMeter}
+
+
+def _joined(parts: list[Transitions]) -> Transitions:
+    return Transitions(*map(np.concatenate, zip(*parts, strict=True)))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Self
 
 import gymnasium as gym
+from gymnasium.vector import utils as batches
 
 _FALLING = "lin_"
 _SCHEDULED = ("learning_rate", "clip_range", "clip_range_vf")
@@ -34,14 +35,17 @@ class SB3Agent:
         arguments = copy.deepcopy(dict(settings))  # an algorithm writes into its policy_kwargs
         copies = [make_env() for _ in range(arguments.pop("n_envs", 1))]
         self._seen = copies[0].observation_space
-        lanes = DummyVecEnv([lambda env=env: _readable(env) for env in copies])
+        self._flattens = _needs_flattening(self._seen)
+        if self._flattens:
+            copies = [gym.wrappers.FlattenObservation(env) for env in copies]
+        lanes = DummyVecEnv([lambda env=env: env for env in copies])
         self._normaliser = None
         if arguments.pop("normalize", False):
             lanes = self._normaliser = VecNormalize(lanes, gamma=arguments.get("gamma", 0.99))
         for name in _SCHEDULED:
             if isinstance(arguments.get(name), str):
                 arguments[name] = _falling(float(arguments[name].removeprefix(_FALLING)))
-        by_name = isinstance(self._seen, gym.spaces.Dict) and not _needs_flattening(self._seen)
+        by_name = isinstance(self._seen, gym.spaces.Dict) and not self._flattens
         arguments.setdefault("policy", "MultiInputPolicy" if by_name else "MlpPolicy")
         arguments.setdefault("device", "cpu")
         build = getattr(stable_baselines3, algorithm) if isinstance(algorithm, str) else algorithm
@@ -55,9 +59,10 @@ class SB3Agent:
     def predict(
         self, observation: Any, state: Any = None, episode_start: Any = None, deterministic: bool = False
     ) -> tuple[Any, Any]:
-        """The model's actions and state, for observations that are neither normalised nor flattened."""
-        if _needs_flattening(self._seen):
-            observation = _flattened(self._seen, observation)
+        """The model's actions and state, for a batch of observations, neither normalised nor flattened."""
+        if self._flattens:
+            batch = batches.iterate(batches.batch_space(self._seen), observation)
+            observation = [gym.spaces.flatten(self._seen, one) for one in batch]
         if self._normaliser is not None:
             observation = self._normaliser.normalize_obs(observation)
         return self.model.predict(observation, state, episode_start, deterministic)
@@ -74,15 +79,3 @@ def _needs_flattening(space: gym.Space[Any]) -> bool:
     if isinstance(space, gym.spaces.Discrete | gym.spaces.MultiDiscrete):
         return bool(space.start.any())
     return isinstance(space, gym.spaces.Tuple)
-
-
-def _readable(env: Any) -> Any:
-    return gym.wrappers.FlattenObservation(env) if _needs_flattening(env.observation_space) else env
-
-
-def _flattened(space: gym.Space[Any], observation: Any) -> Any:
-    """One observation, or a batch as Gymnasium's vector environments lay it out, as flat vectors."""
-    if observation in space:
-        return gym.spaces.flatten(space, observation)
-    batch = gym.vector.utils.iterate(gym.vector.utils.batch_space(space), observation)
-    return [gym.spaces.flatten(space, one) for one in batch]

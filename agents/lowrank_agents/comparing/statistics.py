@@ -14,9 +14,7 @@ from numpy.typing import ArrayLike
 from scipy import stats
 
 LEVEL = 0.95
-
-ENOUGH_SEEDS = 5
-"""Fewer seeds show nothing of the skew that scores usually have, so no interval from them can be trusted."""
+ENOUGH_SEEDS = 5  # fewer show nothing of the skew that scores usually have, so no interval can be trusted
 
 
 class Estimate(NamedTuple):
@@ -28,10 +26,7 @@ class Estimate(NamedTuple):
 
 
 def mean(values: ArrayLike, of: Callable[[Any], Any] = np.asarray) -> Estimate:
-    """The mean over seeds, or a smooth function of it.
-
-    The interval is Student's, widened on the side of the longer tail by the shift that skew gives the
-    quantiles of the t statistic (Cornish and Fisher's first term). A function gets it from the jackknife.
+    """The mean over seeds, or a smooth function of it, whose deviation and skew come from the jackknife.
 
     Args:
         values: (seeds, ...) scores.
@@ -88,15 +83,7 @@ def chance_of_improvement(gains: ArrayLike) -> Estimate:
 
 
 def slope(points: Sequence[float], values: ArrayLike) -> Estimate:
-    """The least-squares slope of the logarithm of the mean on that of the variable.
-
-    Args:
-        points: two or more positive values of the variable.
-        values: (seeds, points) scores.
-
-    Returns:
-        The exponent, which is NaN unless every mean is positive.
-    """
+    """The slope of log(mean) on log(point) for (seeds, points) values; NaN unless every mean is positive."""
     x = np.log(points) - np.log(points).mean()
     with np.errstate(divide="ignore", invalid="ignore"):
         found = mean(values, lambda means: np.log(means) @ x / (x @ x))

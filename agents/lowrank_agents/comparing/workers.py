@@ -5,29 +5,28 @@ import math
 import multiprocessing
 import os
 import pickle
+import queue
 import signal
 import sys
 import threading
 import time
 import warnings
 from collections.abc import Callable, Generator, Iterable, Sequence
-from concurrent.futures import FIRST_COMPLETED, wait
-from contextlib import suppress
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, wait
+from contextlib import ExitStack, suppress
 from typing import Any, TypeVar
 
 import cloudpickle
 from joblib import cpu_count
 from joblib.externals.loky import ProcessPoolExecutor
 
+from ..reporting.terminal import LOG_EVERY
+
 Job = TypeVar("Job")
 Outcomes = Generator[tuple[Job, Any], None, None]
 """Each job as it ends, with its result, or with the exception that ended it or its worker."""
 
-PATIENCE = 600.0
-"""Seconds to wait once every Dask worker is lost: enough for a cluster's queue to start another."""
-
-_REMINDER = 60.0  # seconds between two messages about that wait
-_POLL = 0.1  # seconds between two looks at a cluster that has finished nothing
+PATIENCE = 600.0  # seconds to wait once every Dask worker is lost: enough for a queue to start another
 _LIBRARIES = ("OMP", "OPENBLAS", "MKL", "BLIS", "NUMBA", "NUMEXPR")
 _ONE_THREAD = {f"{library}_NUM_THREADS": "1" for library in _LIBRARIES} | {"VECLIB_MAXIMUM_THREADS": "1"}
 
@@ -42,33 +41,26 @@ def locally(function: Callable[[Job], Any], jobs: Sequence[Job], workers: int | 
         return
     # loky renews a worker that has grown, as one does by importing torch, and warns although no job is lost.
     warnings.filterwarnings("ignore", "A worker stopped while some jobs", UserWarning)
-    lifeline, held = multiprocessing.Pipe(duplex=False)
-
-    def new_pool() -> Any:
-        return ProcessPoolExecutor(1, initializer=_follow, initargs=(lifeline,), env=_ONE_THREAD)
-
     waiting = list(jobs)[::-1]
-    running: dict[Any, tuple[int, Job]] = {}
-    pools = [new_pool() for _ in range(min(workers or cpu_count(), len(jobs)))]
-    idle = list(range(len(pools)))
-    try:
-        while waiting or running:
-            while waiting and idle:
-                place = idle.pop()
-                job = waiting.pop()
-                running[pools[place].submit(function, job)] = (place, job)
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
-                place, job = running.pop(future)
-                if error := future.exception():
-                    pools[place].shutdown(kill_workers=True)
-                    pools[place] = new_pool()
-                idle.append(place)
-                yield job, error or future.result()
-    finally:
-        for pool in pools:
-            pool.shutdown(kill_workers=True)
-        lifeline.close()
-        held.close()
+    running = {}
+    with ExitStack() as stack:
+        lifeline, _held = map(stack.enter_context, multiprocessing.Pipe(duplex=False))
+
+        def start(pool: Any = None) -> None:
+            if pool is None:
+                pool = ProcessPoolExecutor(1, initializer=_follow, initargs=(lifeline,), env=_ONE_THREAD)
+                stack.callback(pool.shutdown, kill_workers=True)
+            job = waiting.pop()
+            running[pool.submit(function, job)] = pool, job
+
+        for _ in range(min(workers or cpu_count(), len(jobs))):
+            start()
+        while running:
+            future = wait(running, return_when=FIRST_COMPLETED).done.pop()
+            pool, job = running.pop(future)
+            if waiting:
+                start(None if isinstance(future.exception(), BrokenExecutor) else pool)
+            yield job, future.exception() or future.result()
 
 
 def _follow(lifeline: Any) -> None:
@@ -92,10 +84,14 @@ def on_cluster(
 ) -> Outcomes[Job]:
     """Run on a Dask scheduler's workers. Jobs carry their data, and the code of the user's ``modules``."""
     try:
-        from distributed import Client, as_completed
+        from distributed import Client
     except ImportError:
         raise ValueError("a scheduler needs the extra lowrank-rl[cluster]: pip install distributed") from None
-    parcels = _packed(function, jobs, modules)
+    with ExitStack() as undo:
+        for module in filter(None, map(sys.modules.get, modules)):
+            cloudpickle.register_pickle_by_value(module)
+            undo.callback(cloudpickle.unregister_pickle_by_value, module)
+        parcels = [cloudpickle.dumps((function, job)) for job in jobs]
     try:
         client = Client(address, set_as_default=False)
     except OSError as error:
@@ -103,58 +99,38 @@ def on_cluster(
     with client:
         futures = [client.submit(_unpack, parcel, pure=False) for parcel in parcels]
         sent = dict(zip(futures, jobs, strict=True))
-        finished = as_completed(futures, loop=client.loop)
-        watch = _Watch(client, address)
+        finished: queue.SimpleQueue[Any] = queue.SimpleQueue()
+        for future in futures:
+            future.add_done_callback(finished.put)
+        patience = math.inf  # a first worker is awaited for ever
         while sent:
-            if not finished.has_ready():
-                watch.wait()
-                continue
-            future = next(finished)
-            try:
-                result = future.result()
-            except Exception as error:
-                result = error
-            yield sent.pop(future), result
+            if finished.empty():
+                _await_a_worker(client, address, patience)
+                patience = PATIENCE
+            with suppress(queue.Empty):
+                future = finished.get(timeout=LOG_EVERY)
+                yield sent.pop(future), _outcome(future)
 
 
-class _Watch:
-    """Says when a cluster has no worker. It waits for a first one for ever, and for a lost one patiently."""
-
-    def __init__(self, client: Any, address: str) -> None:
-        self._client = client
-        self._address = address
-        self._last_worker: float | None = None
-        self._last_message = -math.inf
-
-    def wait(self) -> None:
-        now = time.monotonic()
-        try:
-            has_workers = bool(self._client.nthreads())
-        except Exception as error:  # Dask's errors for a closed connection share no narrower class
-            raise ValueError(f"the Dask scheduler at {self._address} is lost: {error}") from None
-        if has_workers:
-            self._last_worker = now
-            self._last_message = -math.inf
-        elif self._last_worker is not None and now > self._last_worker + PATIENCE:
-            raise ValueError(f"no Dask worker is left at {self._address}: start one, and run this again")
-        elif now > self._last_message + _REMINDER:
-            self._last_message = now
-            lost = "" if self._last_worker is None else "No Dask worker is left. "
-            logging.getLogger("lowrank_rl").warning(
-                "%sWaiting for a worker to join %s...", lost, self._address
-            )
-        time.sleep(_POLL)
-
-
-def _packed(function: Callable[[Job], Any], jobs: Sequence[Job], modules: Iterable[str]) -> list[bytes]:
-    own = [sys.modules[name] for name in modules if name in sys.modules]
-    for module in own:
-        cloudpickle.register_pickle_by_value(module)
+def _await_a_worker(client: Any, address: str, patience: float) -> None:
+    deadline = time.monotonic() + patience
+    lost = "" if math.isinf(patience) else "No Dask worker is left. "
     try:
-        return [cloudpickle.dumps((function, job)) for job in jobs]
-    finally:
-        for module in own:
-            cloudpickle.unregister_pickle_by_value(module)
+        while not (has_workers := client.nthreads()) and time.monotonic() < deadline:
+            logging.getLogger("lowrank_rl").warning("%sWaiting for a worker to join %s...", lost, address)
+            with suppress(TimeoutError):
+                client.wait_for_workers(1, timeout=LOG_EVERY)
+    except Exception as error:  # Dask's errors for a closed connection share no narrower class
+        raise ValueError(f"the Dask scheduler at {address} is lost: {error}") from None
+    if not has_workers:
+        raise ValueError(f"no Dask worker is left at {address}: start one, and run this again")
+
+
+def _outcome(future: Any) -> Any:
+    try:
+        return future.result()
+    except Exception as error:
+        return error
 
 
 def _unpack(parcel: bytes) -> Any:

@@ -159,13 +159,5 @@ ZOO = {"PPO": _PPO, "A2C": _A2C, "DQN": _DQN, "SAC": _SAC}
 
 
 def tuned(algorithm: str, env_id: str) -> Tuned | None:
-    """Look up the Zoo's settings.
-
-    Args:
-        algorithm: ``"PPO"``, ``"A2C"``, ``"DQN"`` or ``"SAC"``.
-        env_id: the id of a task, such as ``"CartPole-v1"``.
-
-    Returns:
-        A copy of the settings with their number of steps, or None if there are none for this pair.
-    """
+    """A copy of the Zoo's entry for a pair such as ``"PPO"`` and ``"CartPole-v1"``; None if it has none."""
     return copy.deepcopy(ZOO.get(algorithm, {}).get(env_id))

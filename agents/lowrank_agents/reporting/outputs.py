@@ -12,37 +12,12 @@ from pathlib import Path
 from lowrank_envs.support.files import atomic_write
 
 RECORD = ".lowrank-outputs.json"
-_FORMATS = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".npy")
-
-
-def default_folder(command: str, file: Path, sheet: str | None = None) -> Path:
-    """The folder for a command's outputs: ``lowrank-estimate-y.2024`` for ``y.2024.csv.gz``.
-
-    Args:
-        command: the name of the command.
-        file: the file that it reads.
-        sheet: the sheet of that file, if one was chosen.
-
-    Returns:
-        A path in the working directory.
-    """
-    if file.suffix.lower() == ".gz":
-        file = file.with_suffix("")
-    name = file.stem if file.suffix.lower() in _FORMATS else file.name
-    if sheet is not None:
-        name += "-" + "".join(letter if letter.isalnum() else "_" for letter in sheet)
-    return Path(f"lowrank-{command}-{name}")
 
 
 def check(folder: Path, names: Sequence[str]) -> None:
     """Refuse outputs that would replace something of the user's. Call it before doing any work.
 
-    Args:
-        folder: where the outputs go; it need not exist.
-        names: the files that may be written there.
-
-    Raises:
-        ValueError: unless each is absent, empty, a pipe or a device, or ours and as we wrote it.
+    Each named file in the folder must be absent, empty, a pipe or a device, or ours and as we wrote it.
     """
     for place in (folder, *folder.parents):
         if place.exists() and not place.is_dir():
@@ -61,19 +36,19 @@ def check(folder: Path, names: Sequence[str]) -> None:
 def writing(folder: Path, names: Sequence[str]) -> Iterator[None]:
     """Check the outputs, and record those that the block writes. Ours that it leaves are stale, and removed.
 
-    Args:
-        folder: where the outputs go.
-        names: every file that this run, or an earlier one of the same command, may write there.
+    ``names`` are all the files that this run, or an earlier one of the same command, may write in the folder.
     """
     check(folder, names)
     before = {name: _stamp(folder / name) for name in names}
     try:
         yield
     finally:
+        record = _record(folder)
         written = [name for name in names if _stamp(folder / name) not in (None, before[name])]
         if written and folder.resolve() != Path("/dev"):  # /dev/stdout may lead to a file
-            _save(folder, _record(folder) | {name: _digest(folder / name) for name in written})
-    record = _record(folder)
+            record |= {name: _digest(folder / name) for name in written}
+            with atomic_write(folder / RECORD) as file:
+                file.write(json.dumps(record, indent=1).encode())
     for name in set(names) - set(written):
         if (folder / name).is_file() and record.get(name) == _digest(folder / name):
             (folder / name).unlink()
@@ -94,8 +69,3 @@ def _record(folder: Path) -> dict[str, str]:
         return dict(json.loads((folder / RECORD).read_bytes()))
     except (OSError, ValueError, TypeError):
         return {}
-
-
-def _save(folder: Path, record: dict[str, str]) -> None:
-    with atomic_write(folder / RECORD) as file:
-        file.write(json.dumps(record, indent=1).encode())

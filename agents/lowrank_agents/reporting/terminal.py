@@ -4,11 +4,11 @@ import re
 import sys
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple, TextIO, TypeVar
+from typing import Any, NamedTuple, TextIO, TypeVar
 
 Item = TypeVar("Item")
 _LISTED = 8  # labels in one sentence
-_LOG_EVERY = 10.0  # seconds between lines of progress in a log, so that it stays short
+LOG_EVERY = 60.0  # seconds between two lines on progress in a log, so that it stays short
 
 
 class Table(NamedTuple):
@@ -41,12 +41,7 @@ def listing(labels: Sequence[str], marked: Iterable[bool]) -> str:
 
 
 def say(*blocks: Block, error: bool = False) -> None:
-    """Print a report.
-
-    Args:
-        blocks: lines of text, and tables.
-        error: print to the standard error, not the standard output.
-    """
+    """Print lines of text and tables to the standard output or, as an ``error``, to the standard error."""
     stream = sys.stderr if error else sys.stdout
     for block in blocks:
         if isinstance(block, str):
@@ -63,9 +58,8 @@ def _print_table(block: Table, stream: TextIO) -> None:
 
     table = RichTable(box=box.SIMPLE_HEAD, pad_edge=False)
     for place, title in enumerate(block.header):
-        table.add_column(
-            Text(printable(title)), justify="left" if place < block.labels else "right", overflow="fold"
-        )
+        side: Any = "left" if place < block.labels else "right"
+        table.add_column(Text(printable(title)), justify=side, overflow="fold")
     for row in block.rows:
         table.add_row(*(Text(printable(cell)) for cell in row))
     Console(file=stream, width=None if stream.isatty() else 1000).print(table)
@@ -94,15 +88,14 @@ def track(items: Iterable[Item], title: str, total: int, done: int, shown: bool)
     from rich.progress import MofNCompleteColumn, Progress, TimeElapsedColumn
 
     console = Console(stderr=True)
-    logged = -_LOG_EVERY
+    logged = -LOG_EVERY
     columns = (*Progress.get_default_columns()[:2], MofNCompleteColumn(), TimeElapsedColumn())
-    with Progress(
-        *columns, console=console, transient=True, disable=not (shown and console.is_terminal)
-    ) as bar:
+    has_bar = shown and console.is_terminal
+    with Progress(*columns, console=console, transient=True, disable=not has_bar) as bar:
         task = bar.add_task(title, total=total, completed=done)
         for count, item in enumerate(items, done + 1):
             yield item
             bar.advance(task)
-            if shown and not console.is_terminal and time.monotonic() > logged + _LOG_EVERY:
+            if shown and not has_bar and time.monotonic() > logged + LOG_EVERY:
                 logged = time.monotonic()
                 say(f"{title}: {count} of {total} done", error=True)
