@@ -27,7 +27,7 @@ def test_the_spread_of_each_kind_is_learned():
     pooling = pool(cells, groups, kinds // 2)
     learned = np.sqrt(pooling.own / (1 - pooling.own) / cells.counts).mean(axis=0)
     np.testing.assert_allclose(learned, spreads, rtol=0.25)
-    shrunk = pooling.shrink(cells.means, pooling.group_means(cells.means, groups)[groups])
+    shrunk = pooling.shrink(cells.means, (pooling.weights * cells.means).sum(axis=1, keepdims=True))
     assert np.mean((shrunk - truth) ** 2) < 0.5 * np.mean((cells.means - truth) ** 2)
 
 

@@ -10,6 +10,7 @@ arXiv:2410.23434).
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from lowrank_envs.record import Transitions
 from lowrank_envs.support import checks
@@ -17,15 +18,16 @@ from lowrank_envs.support.checks import Bools, Floats, Ints
 
 from ..agent.collect import Collector, Queries
 from .base import CHUNK, MDPAgent, discount
+from .tabular.completion import Completion, complete
 from .tabular.experience import Experience
-from .tabular.q_iteration import Anchors, Solution, iterate
+from .tabular.pooling import PRECISION, CellSums
 
 _FEWEST_ANCHORS = 6  # of states, and of actions: enough to find a rank of 2 or 3 at once
 _FEWEST_PASSES = 4  # over the anchors in an epoch, so that their variances can be seen
 _GREEDY_ANCHORS = 2  # an error in a greedy action's value comes back 1/(1 - γ) times
 _CHECK_EVERY = 8  # one sample in this many checks the completion, which costs 7% in accuracy
 _WIDENING = 3  # the factor by which the anchors grow when the check fails
-_TOLERATED = 0.5  # the completion's squared error, over that of sampling all entries evenly
+_TOLERANCE = 1e-6  # of value iteration, as a share of the range of the rewards
 
 
 class LowRankQ(MDPAgent):
@@ -58,7 +60,6 @@ class LowRankQ(MDPAgent):
         "width": "_width",
         "queue": "_queue",
         "checks": "_checks",
-        "epoch_start": "_epoch_start",
         "epoch_end": "_epoch_end",
     }
     transient = ("_latest",)
@@ -85,10 +86,8 @@ class LowRankQ(MDPAgent):
         self._anchor_cols = np.zeros(n_actions, bool)
         self._width = _FEWEST_ANCHORS
         self._latest: Floats | None = None
-        rows = self.rng.permutation(n_states)[:_FEWEST_ANCHORS]
-        cols = self.rng.permutation(n_actions)[:_FEWEST_ANCHORS]
         self._checks = self.rng.permutation(n_states * n_actions)
-        self._begin_epoch(rows, cols, np.empty(0, np.int64))
+        self._begin_epoch()
 
     @property
     def visits(self) -> Ints | Floats:
@@ -121,80 +120,92 @@ class LowRankQ(MDPAgent):
 
     def _request(self) -> Queries:
         if self.samples_seen >= self._epoch_end:
-            self._end_epoch()
+            self._begin_epoch()
         times = np.arange(self.samples_seen, min(self._epoch_end, self.samples_seen + CHUNK))
-        steps = times - self._epoch_start
-        if not self.anchors:
-            pairs = self._queue.take(steps, mode="wrap")
-        else:
-            pairs = self._queue.take(steps - steps // _CHECK_EVERY, mode="wrap")
-            checking = steps % _CHECK_EVERY == _CHECK_EVERY - 1
-            checked_before = self._epoch_start // _CHECK_EVERY
-            pairs[checking] = self._checks.take(checked_before + steps[checking] // _CHECK_EVERY, mode="wrap")
+        checks_made = self.anchors * (times + 1) // _CHECK_EVERY
+        is_check = self.anchors & ((times + 1) % _CHECK_EVERY == 0)
+        queued = self._queue[(times - checks_made) % len(self._queue)]
+        pairs = np.where(is_check, self._checks[checks_made % len(self._checks)], queued)
         return Queries(*np.divmod(pairs, self.shape[1]))
 
     def _absorb(self, samples: Transitions) -> None:
         self._experience.add(samples)
         self._latest = None
 
-    def _end_epoch(self) -> None:
-        none = np.empty(0, np.int64)
-        if self.anchors:
-            self._begin_epoch(*self._next_anchors(self._solve()))
-        else:
-            self._begin_epoch(none, none, none)
+    def _solve(self) -> Completion:
+        """Value iteration that completes Q after each backup. Every backup uses all the samples."""
+        experience = self._experience
+        counts = experience.transitions.matrix()
+        terminates = bool(experience.endings.any())
+        rewards = experience.reward_moments().means[experience.visits > 0] + experience.origin
+        extremes = np.append(rewards, [0.0] * terminates) / (1 - self.gamma)
+        low, high = extremes.min(), extremes.max()
+        tolerance = _TOLERANCE * (1 - self.gamma) * (high - low) + PRECISION * max(high, -low)
+        most = (self.rank or min(self.shape)) + 1  # taking the mean out may add one
 
-    def _solve(self) -> Solution:
-        anchors = (
-            Anchors(self._anchor_rows, self._anchor_cols, self.rank) if self._anchor_rows.any() else None
-        )
-        return iterate(self._experience, self.gamma, self._values, anchors)
+        values = self._values.clip(low, high)
+        rank = 0  # never falls, so that the iteration settles
+        for _ in range(int(np.log(_TOLERANCE) / (self.gamma - 1))):
+            centre = self.gamma * values.mean()
+            backups = self._backups(counts, self.gamma * values - centre, -centre)
+            completion = complete(backups, self._anchor_rows, self._anchor_cols, rank, most)
+            rank = completion.right.shape[1]
+            q_values = (completion.q_values + experience.origin + centre).clip(low, high)
+            change = q_values.max(axis=1, where=experience.masks.allowed, initial=low) - values
+            if np.abs(change).max() <= tolerance:
+                break
+            if not terminates:  # a constant added to V comes back times γ, so that series is summed at once
+                change += self.gamma / (1 - self.gamma) * change.mean()
+            values = (values + change).clip(low, high)
+        return completion._replace(q_values=q_values)
 
-    def _next_anchors(self, solution: Solution) -> tuple[Ints, Ints, Ints]:
-        """The rows, the columns and the single entries that the next epoch samples."""
-        self._values = solution.q_values.max(axis=1)
-        if solution.completion is None or solution.check is None:  # it was told other samples than it wanted
-            return np.flatnonzero(self._anchor_rows), np.flatnonzero(self._anchor_cols), np.empty(0, np.int64)
-        _, left, right = solution.completion
-        visits = self._experience.visits
-        evenly = solution.noise * visits.size / self.samples_seen
-        has_failed = (
-            solution.check.residual_variance > _TOLERATED * evenly + (1e-9 * np.abs(self._values).max()) ** 2
-        )
-        self._width = max(_FEWEST_ANCHORS, 2 * right.shape[1] + 1, _WIDENING * self._width * has_failed)
-        rows = self._choose(left, visits.min(axis=1) * self._anchor_rows)
-        cols = self._choose(right, visits.min(axis=0) * self._anchor_cols)
-        greedy = self.rng.choice(solution.q_values.argmax(axis=1), _GREEDY_ANCHORS)
-        return rows, np.append(cols, greedy), np.flatnonzero(solution.check.suspects)
+    def _backups(self, counts: csr_array, ahead: Floats, on_ending: float) -> CellSums:
+        """Of the reward plus what is ahead of the next state. The two are taken as independent."""
+        paid = self._experience.reward_moments(on_ending)
+        moved = self._experience.next_value_moments(counts, ahead)
+        squares = paid.squares + 2 * paid.means * moved.sums + moved.squares
+        return CellSums(paid.counts, paid.sums + moved.sums, squares)
 
-    def _choose(self, basis: Floats, weights: Floats) -> Ints:
-        """One anchor at random, then each time the one of most leverage given those sampled and chosen."""
-        count = min(self._width, len(basis))
-        share = weights.sum() / count
-        chosen = [self.rng.integers(len(basis))]
-        information = (basis.T * weights) @ basis + 1e-9 * np.eye(basis.shape[1])
-        needed = max(_FEWEST_ANCHORS, 2 * basis.shape[1] + 1)
-        while len(chosen) < min(needed, count) and basis.size:
-            information += share * np.outer(basis[chosen[-1]], basis[chosen[-1]])
-            leverages = (np.linalg.solve(information, basis.T).T * basis).sum(axis=1)
-            chosen.append(leverages.argmax())
-        # What the basis has missed has no leverage in it, so further anchors are drawn at random.
-        return np.append(chosen, self.rng.permutation(len(basis))[: count - len(chosen)])
-
-    def _begin_epoch(self, rows: Ints, cols: Ints, entries: Ints) -> None:
-        """Queue whole passes over these. A row or a column that is listed twice gets twice the samples."""
+    def _begin_epoch(self) -> None:
+        """Queue whole passes over new anchors. One that is listed twice gets twice the samples."""
         pairs = np.arange(self._checks.size).reshape(self.shape)
-        if self.anchors and 2 * max(len(rows), len(cols)) < min(self.shape):
+        rows, cols, suspects = self._next_anchors()
+        self.anchors &= 2 * self._width < min(self.shape)
+        if self.anchors:
             self._anchor_rows[rows] = True
             self._anchor_cols[cols] = True
-            self._queue = np.concatenate([pairs[rows], pairs[:, cols], entries], axis=None)
+            self._queue = np.concatenate([pairs[rows], pairs[:, cols], suspects], axis=None)
         else:
             if self._anchor_rows.any():  # it goes on denoising, with every row and column as an anchor
                 self._anchor_rows[:] = True
                 self._anchor_cols[:] = True
-            self.anchors = False
             self._queue = pairs.ravel()
-        on_queue = 1 - self.anchors / _CHECK_EVERY
-        passes = max(_FEWEST_PASSES, int(on_queue * self.samples_seen) // len(self._queue))
-        self._epoch_start = self.samples_seen
-        self._epoch_end = self.samples_seen + int(np.ceil(passes * len(self._queue) / on_queue))
+        one_pass = len(self._queue) / (1 - self.anchors / _CHECK_EVERY)
+        passes = max(_FEWEST_PASSES, self.samples_seen // one_pass)
+        self._epoch_end = self.samples_seen + int(np.ceil(passes * one_pass))
+
+    def _next_anchors(self) -> tuple[Ints, Ints, Ints]:
+        """The rows, the columns and the single entries that the next epoch samples."""
+        if not (self.anchors and self.samples_seen):
+            rows, cols = (self.rng.permutation(size)[: self._width] for size in self.shape)
+            return rows, cols, np.empty(0, np.int64)
+        q_values, left, right, has_failed, suspects = self._solve()
+        self._values = q_values.max(axis=1)
+        needed = max(_FEWEST_ANCHORS, 2 * right.shape[1] + 1)
+        self._width = max(needed, _WIDENING * self._width * int(has_failed))
+        visits = self._experience.visits
+        rows = self._choose(left, visits.min(axis=1) * self._anchor_rows, needed)
+        cols = self._choose(right, visits.min(axis=0) * self._anchor_cols, needed)
+        greedy = self.rng.choice(q_values.argmax(axis=1), _GREEDY_ANCHORS)
+        return rows, np.append(cols, greedy), np.flatnonzero(suspects)
+
+    def _choose(self, basis: Floats, weights: Floats, needed: int) -> Ints:
+        """One anchor at random, then each time the one of most leverage given those sampled and chosen."""
+        chosen = [self.rng.integers(len(basis))]
+        information = (basis.T * weights) @ basis + 1e-9 * np.eye(basis.shape[1])
+        while len(chosen) < needed and basis.size:
+            information += weights.sum() / self._width * np.outer(basis[chosen[-1]], basis[chosen[-1]])
+            leverages = (np.linalg.solve(information, basis.T).T * basis).sum(axis=1)
+            chosen.append(leverages.argmax())
+        # What the basis has missed has no leverage in it, so further anchors are drawn at random.
+        return np.append(chosen, self.rng.permutation(len(basis))[: self._width - len(chosen)])

@@ -24,8 +24,7 @@ ROUNDING = 1e-10
 
 _EXACT = 1e-13  # a residual that is accepted at once
 _MOST_ROUNDS = 500  # of policy iteration, which takes a few dozen at worst
-_PLAIN_ROUNDS = 4  # most problems are solved within these; later rounds add sweeps of value iteration
-_SWEEPS_A_ROUND = 4
+_PLAIN_ROUNDS = 4  # most problems are solved within these; later rounds add ever more value iteration
 _NEARLY_ONE = 1 - 1e-6
 # A rough plan stops once a sweep moves all values alike, to this share of their range. On a chain, neighbours
 # differ by 1 - γ of that range, and a policy needs no finer difference.
@@ -186,7 +185,7 @@ class Problem:
             q = self._backup(values, discount)
             if weights is None:
                 # A distant reward travels one state a round. Cheap sweeps carry it further.
-                for _ in range(_SWEEPS_A_ROUND * (round_ - _PLAIN_ROUNDS)):
+                for _ in range(max(round_ - _PLAIN_ROUNDS, 0) ** 2):
                     values = q.max(axis=0)
                     q = self._backup(values, discount)
             target = q.max(axis=0) if weights is None else _average(q, weights)

@@ -4,6 +4,7 @@ They differ only in how they explore. Each recommends the best policy in its emp
 """
 
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
@@ -20,9 +21,12 @@ from ..tabular.model import TablePlanner
 from ..tabular.policies import soft_greedy
 from ..tabular.posterior import BackupPosterior
 
+MDP = tuple[Operator, Floats, Floats]
+"""A kernel, with the (S, A) rewards and chances of continuing."""
+
 
 class CountingAgent(Planner):
-    """The public face of such a baseline. A subclass stores its settings before it calls this constructor."""
+    """A baseline that follows the best policy of the MDP that its subclass gives."""
 
     def __init__(
         self,
@@ -37,33 +41,33 @@ class CountingAgent(Planner):
         self.max_reward = None if max_reward is None else checks.number(max_reward, "max_reward", -np.inf)
         super().__init__(env, n_states, n_actions, None, "counts", seed)
 
-
-class CountingTables(AdaptiveTables, TablePlanner):
-    """The learner of such a baseline. A subclass gives ``_q_values``."""
-
-    cached: ClassVar = {"values": "_values"}
-
-    def __init__(self, shape: tuple[int, int], gamma: float, max_reward: float | None) -> None:
-        super().__init__(shape, None, "counts")
-        self.gamma = gamma
-        self.max_reward = max_reward
-        self._values = np.zeros(shape[0])
+    def _new_learner(self) -> Any:
+        return _CountingTables(self.shape, self.gamma, self._explored_mdp)
 
     @abstractmethod
-    def _explored_mdp(
-        self, model: BackupPosterior, lowest: float, highest: float
-    ) -> tuple[Operator, Floats, Any]:
-        """The kernel, rewards and chances of continuing to plan in, given bounds on the mean rewards."""
+    def _explored_mdp(self, model: BackupPosterior) -> MDP:
+        """The MDP to plan in, given the empirical one, whose ``values`` are those of the last plan."""
 
-    def _behave(self) -> Floats:
-        model = BackupPosterior(self.experience, None, np.zeros(self.shape[0]), self.gamma)
+    def _reward_bounds(self, model: BackupPosterior) -> tuple[float, float]:
         seen = model.rewards[model.known]
-        highest = max(1.0, 2 * seen.max()) if self.max_reward is None else self.max_reward
-        kernel, rewards, continuing = self._explored_mdp(model, min(0.0, seen.min()), highest)
-        problem = Problem(kernel, rewards, self.gamma, None, continuing, self.allowed)
-        self._values, q_values = problem.solve_roughly(self._values, self.experience.left)
-        return soft_greedy(q_values)
+        return min(0.0, seen.min()), max(1.0, 2 * seen.max()) if self.max_reward is None else self.max_reward
 
     def _for_ever(self, reward: float) -> float:
         """The highest value of an episode that pays at most this much a step."""
         return max(reward, reward / (1 - self.gamma))
+
+
+class _CountingTables(AdaptiveTables, TablePlanner):
+    transient: ClassVar = ("_explored_mdp",)
+
+    def __init__(self, shape: tuple[int, int], gamma: float, explored_mdp: Callable[..., MDP]) -> None:
+        super().__init__(shape, None, "counts")
+        self.gamma = gamma
+        self._explored_mdp = explored_mdp
+
+    def _behave(self) -> Floats:
+        model = BackupPosterior(self.experience, None, self._values, self.gamma, shrink_moves=False)
+        kernel, rewards, continuing = self._explored_mdp(model)
+        problem = Problem(kernel, rewards, self.gamma, None, continuing, self.allowed)
+        self._values, q_values = problem.solve_roughly(self._values, self.experience.left)
+        return soft_greedy(q_values)

@@ -4,18 +4,17 @@ Strens (2000), "A Bayesian Framework for Reinforcement Learning"; Osband, Russo 
 Efficient Reinforcement Learning via Posterior Sampling", arXiv:1306.0940.
 """
 
-from typing import Any, ClassVar
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
 from lowrank_envs.support import checks
-from lowrank_envs.support.checks import Floats
 
 from ...planning.operator import Operator
-from ...transitions.counts import scaled_rows, with_values
+from ...transitions.counts import with_values
 from ..tabular.posterior import BackupPosterior
-from .counting import CountingAgent, CountingTables
+from .counting import MDP, CountingAgent
 
 _ATOMS = 4  # random next states that carry the prior's mass in a draw, which keeps it sparse
 
@@ -51,46 +50,22 @@ class PSRL(CountingAgent):
         self.prior_samples = checks.number(prior_samples, "prior_samples", strict=True)
         super().__init__(env, n_states, n_actions, gamma, max_reward, seed)
 
-    def _new_learner(self) -> Any:
-        rng = np.random.default_rng(self.rng.integers(2**63))
-        return _PSRLTables(self.shape, self.gamma, self.max_reward, self.prior_samples, rng)
+    def _explored_mdp(self, model: BackupPosterior) -> MDP:
+        """A gamma draw for each outcome seen, for ending and for the prior's atoms, normalised by pair."""
+        experience = model.experience
+        counts = experience.transitions.matrix()
+        n_pairs, n_states = counts.shape
+        atoms = self.rng.standard_gamma(self.prior_samples / _ATOMS, n_pairs * _ATOMS) + 1e-300
+        targets = self.rng.integers(n_states, size=len(atoms))
+        prior = csr_array((atoms, targets, _ATOMS * np.arange(n_pairs + 1)), counts.shape)
+        drawn = with_values(counts, self.rng.standard_gamma(counts.data)) + prior
+        going = drawn.sum(axis=1).reshape(-1, n_states).T
+        continuing = going / (going + self.rng.standard_gamma(experience.endings))
 
-
-class _PSRLTables(CountingTables):
-    saved: ClassVar = {"generator": "_rng"}
-
-    def __init__(
-        self,
-        shape: tuple[int, int],
-        gamma: float,
-        max_reward: float | None,
-        prior_samples: float,
-        rng: np.random.Generator,
-    ) -> None:
-        super().__init__(shape, gamma, max_reward)
-        self.prior_samples = prior_samples
-        self._rng = rng
-
-    def _explored_mdp(
-        self, model: BackupPosterior, lowest: float, highest: float
-    ) -> tuple[Operator, Floats, Any]:
-        samples = self.experience.tries() + self.prior_samples
+        lowest, highest = self._reward_bounds(model)
+        samples = experience.tries() + self.prior_samples
         share = 1 - self.prior_samples / samples
         means = share * model.rewards + (1 - share) * (lowest + highest) / 2
-        noise = self.experience.reward_moments().noise
+        noise = experience.reward_moments().noise
         deviations = np.sqrt(((1 - share) * (highest - lowest)) ** 2 + share * noise / samples)
-        kernel, continuing = self._draw_moves()
-        return kernel, self._rng.normal(means, deviations), continuing
-
-    def _draw_moves(self) -> tuple[Operator, Floats]:
-        """A gamma draw for each outcome seen, for ending and for the prior's atoms, normalised by pair."""
-        counts = self.experience.transitions.matrix()
-        n_pairs, n_states = counts.shape
-        atoms = self._rng.standard_gamma(self.prior_samples / _ATOMS, n_pairs * _ATOMS) + 1e-300
-        targets = self._rng.integers(n_states, size=len(atoms))
-        prior = csr_array((atoms, targets, _ATOMS * np.arange(n_pairs + 1)), counts.shape)
-        drawn = with_values(counts, self._rng.standard_gamma(counts.data)) + prior
-        totals = drawn.sum(axis=1)
-        going = totals.reshape(-1, n_states).T
-        ending = self._rng.standard_gamma(self.experience.endings)
-        return Operator.of_rows(scaled_rows(drawn, 1 / totals)), going / (going + ending)
+        return Operator.of_rows(drawn).scaled(1 / going), self.rng.normal(means, deviations), continuing

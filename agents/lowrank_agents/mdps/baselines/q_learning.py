@@ -1,6 +1,6 @@
 """Tabular Q-learning (Watkins 1989, "Learning from Delayed Rewards")."""
 
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -16,14 +16,6 @@ from ..tabular.policies import soft_greedy
 
 _SHORTEST_BATCH = 32
 _PAIRS_A_STEP = 16  # renewing the policy takes time for each pair, so batches grow with the table
-
-
-class _Steps(NamedTuple):
-    states: Ints
-    actions: Ints
-    rewards: Floats
-    next_states: Ints
-    discounts: Floats
 
 
 class QLearning(MDPAgent):
@@ -82,14 +74,10 @@ class QLearning(MDPAgent):
 
     def _absorb(self, samples: Transitions) -> None:
         self._masks.add(samples)
-        steps = _Steps(  # copies, so that one compiled signature serves every caller
-            np.array(samples.states),
-            np.array(samples.actions),
-            np.array(samples.rewards),
-            np.array(samples.next_states),
-            np.where(samples.terminated, 0.0, self.gamma),
-        )
-        _update(self.q_values, self.visits, self._masks.allowed, self.decay, steps)
+        # Copies, so that one compiled signature serves every caller.
+        steps = np.column_stack([samples.states, samples.actions, samples.next_states])
+        outcomes = np.column_stack([samples.rewards, self.gamma * ~samples.terminated])
+        _update(self.q_values, self.visits, self._masks.allowed, self.decay, steps, outcomes)
 
     def _act(self, observation: Any, deterministic: bool) -> Ints:
         return self.policy[self.spaces.states(observation)]
@@ -99,15 +87,16 @@ class QLearning(MDPAgent):
 
 
 @compiled
-def _update(q_values: Floats, visits: Ints, allowed: Bools, decay: float, steps: _Steps) -> None:
-    for t in range(len(steps.states)):
-        state = steps.states[t]
-        action = steps.actions[t]
-        next_state = steps.next_states[t]
+def _update(
+    q_values: Floats, visits: Ints, allowed: Bools, decay: float, steps: Ints, outcomes: Floats
+) -> None:
+    for t in range(len(steps)):
+        state, action, next_state = steps[t]
+        reward, gamma = outcomes[t]
         best = -np.inf
         for other in range(q_values.shape[1]):
             if allowed[next_state, other]:
                 best = max(best, q_values[next_state, other])
         visits[state, action] += 1
-        error = steps.rewards[t] + steps.discounts[t] * best - q_values[state, action]
+        error = reward + gamma * best - q_values[state, action]
         q_values[state, action] += error / visits[state, action] ** decay

@@ -9,11 +9,10 @@ from typing import Any
 import numpy as np
 
 from lowrank_envs.support import checks
-from lowrank_envs.support.checks import Floats
 
-from ...planning.operator import Operator
+from ..tabular.experience import Experience
 from ..tabular.posterior import BackupPosterior
-from .counting import CountingAgent, CountingTables
+from .counting import MDP, CountingAgent
 
 _KNOWN_AFTER = 20  # samples of a pair; and the pairs that must repeat themselves to seem deterministic
 
@@ -46,25 +45,16 @@ class RMax(CountingAgent):
         self.known_after = None if known_after is None else checks.whole(known_after, "known_after", 1)
         super().__init__(env, n_states, n_actions, gamma, max_reward, seed)
 
-    def _new_learner(self) -> Any:
-        return _RMaxTables(self.shape, self.gamma, self.max_reward, self.known_after)
+    def _explored_mdp(self, model: BackupPosterior) -> MDP:
+        needed = self.known_after or (1 if _seems_deterministic(model.experience) else _KNOWN_AFTER)
+        known = model.experience.tries() >= needed
+        highest = self._for_ever(self._reward_bounds(model)[1])
+        return model.kernel, np.where(known, model.rewards, highest), model.continuing * known
 
 
-class _RMaxTables(CountingTables):
-    def __init__(
-        self, shape: tuple[int, int], gamma: float, max_reward: float | None, known_after: int | None
-    ) -> None:
-        super().__init__(shape, gamma, max_reward)
-        self.known_after = known_after
-
-    def _explored_mdp(
-        self, model: BackupPosterior, lowest: float, highest: float
-    ) -> tuple[Operator, Floats, Any]:
-        known = self.experience.tries() >= (self.known_after or self._samples_needed())
-        return model.kernel, np.where(known, model.rewards, self._for_ever(highest)), model.continuing * known
-
-    def _samples_needed(self) -> int:
-        """One, if moves and rewards seem deterministic."""
-        experience = self.experience
-        is_random = experience.n_outcomes().max() > 1 or experience.reward_moments().noise > 0
-        return _KNOWN_AFTER if is_random or np.count_nonzero(experience.visits > 1) < _KNOWN_AFTER else 1
+def _seems_deterministic(experience: Experience) -> bool:
+    outcomes = experience.outcomes()
+    is_random = (
+        len(outcomes.counts) > np.count_nonzero(experience.visits) or experience.reward_moments().noise
+    )
+    return not is_random and np.count_nonzero(outcomes.counts > 1) >= _KNOWN_AFTER

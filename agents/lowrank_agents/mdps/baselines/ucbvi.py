@@ -8,11 +8,9 @@ from typing import Any
 import numpy as np
 
 from lowrank_envs.support import checks
-from lowrank_envs.support.checks import Floats
 
-from ...planning.operator import Operator
 from ..tabular.posterior import BackupPosterior
-from .counting import CountingAgent, CountingTables
+from .counting import MDP, CountingAgent
 
 
 class UCBVI(CountingAgent):
@@ -45,26 +43,14 @@ class UCBVI(CountingAgent):
         self.bonus_scale = checks.number(bonus_scale, "bonus_scale")
         super().__init__(env, n_states, n_actions, gamma, max_reward, seed)
 
-    def _new_learner(self) -> Any:
-        return _UCBVITables(self.shape, self.gamma, self.max_reward, self.bonus_scale)
-
-
-class _UCBVITables(CountingTables):
-    def __init__(
-        self, shape: tuple[int, int], gamma: float, max_reward: float | None, bonus_scale: float
-    ) -> None:
-        super().__init__(shape, gamma, max_reward)
-        self.bonus_scale = bonus_scale
-
-    def _explored_mdp(
-        self, model: BackupPosterior, lowest: float, highest: float
-    ) -> tuple[Operator, Floats, Any]:
-        tries = self.experience.tries()
+    def _explored_mdp(self, model: BackupPosterior) -> MDP:
+        lowest, highest = self._reward_bounds(model)
+        tries = model.experience.tries()
         samples = np.maximum(tries, 1)
         going = model.continuing
-        values = self._values
+        values = model.values
         of_values = going * model.kernel.expect(values**2).T - (going * model.kernel.expect(values).T) ** 2
-        variance = self.experience.reward_moments().noise + self.gamma**2 * np.maximum(of_values, 0)
+        variance = model.experience.reward_moments().noise + self.gamma**2 * np.maximum(of_values, 0)
         span = highest - lowest
         bonus = self.bonus_scale * (np.sqrt(variance / samples) + span / samples)
         optimistic = np.minimum(model.rewards + bonus, highest + span)

@@ -33,6 +33,7 @@ class AdaptiveTables(TableModel, ABC):
 
     cached: ClassVar = {
         "behaviour": "behaviour",
+        "values": "_values",
         "batch_end": "_batch_end",
         "fitted_at": "_fitted_at",
         "warm_start": "_warm_start",
@@ -43,10 +44,11 @@ class AdaptiveTables(TableModel, ABC):
     def __init__(self, shape: tuple[int, int], rank: int | None, method: str) -> None:
         super().__init__(shape, rank, method)
         self.behaviour = np.full(shape, 1 / shape[1])
+        self._values = np.zeros(shape[0])  # of the last plan, from which the next starts
         self._batch_end = _SHORTEST_BATCH
         self._fitted_at = 0
         self._warm_start: Any = None
-        self._prior: LowRankPrior | None = None  # of the last fit; the counts since then correct it
+        self._prior: LowRankPrior | None = None  # of the last fit
 
     def request(self, generative: bool) -> Request:
         """The rest of the current batch, or else a new one."""

@@ -1,6 +1,6 @@
 """All that a tabular agent keeps of its samples: sparse counts, and sums for each state and action."""
 
-from typing import Any, ClassVar, NamedTuple
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -77,8 +77,7 @@ class Experience:
         "squares": "squares",
         "reward_bounds": "reward_bounds",
         "references": "_references",
-        "above": "_above",
-        "below": "_below",
+        "excess": "_excess",
     }
 
     def __init__(self, n_states: int, n_actions: int) -> None:
@@ -92,54 +91,37 @@ class Experience:
         self.sums = np.zeros((n_states, n_actions))
         self.squares = np.zeros((n_states, n_actions))
         self.reward_bounds = np.array([[np.inf, -np.inf], [np.inf, -np.inf]])
-        # Each transition's rewards are summed above and below one reward of its pair, less ``origin``.
+        # Each transition's rewards are summed about one reward of its pair, itself less ``origin``.
         # So where a pair always pays the same, these sums take no memory.
         self._references = np.zeros((n_states, n_actions))
-        self._above = TransitionCounts(n_states, n_actions)
-        self._below = TransitionCounts(n_states, n_actions)
+        self._excess = TransitionCounts(n_states, n_actions)
 
     def add(self, samples: Transitions, weights: Floats | None = None) -> None:
         """Count checked samples, at least one; each ``weights`` times, or once."""
+        actions, paid, states, reached, ended, cut = samples[:6]
         if self.origin is None:
-            self.origin = float(samples.rewards[0])
-        times = np.ones(len(samples.actions)) if weights is None else weights
-        pairs = samples.states * self.visits.shape[1] + samples.actions
-        rewards = samples.rewards - self.origin
-        self._add_joint_rewards(samples, pairs, rewards, times)
-        np.add.at(self.visits.reshape(-1), pairs, times)
-        np.add.at(self.sums.reshape(-1), pairs, times * rewards)
-        np.add.at(self.squares.reshape(-1), pairs, times * rewards**2)
-        np.add.at(self.arrivals, samples.next_states, times * ~(samples.terminated | samples.truncated))
-        self.masks.add(samples)
-
-        going: Bools | slice = slice(None)
-        if samples.terminated.any():
-            ended = samples.terminated & (times > 0)
-            going = ~samples.terminated
-            np.add.at(self.endings.reshape(-1), pairs[ended], times[ended])
-            self.ended_in[samples.next_states[ended]] = True
-        self.transitions.add(
-            samples.states[going],
-            samples.actions[going],
-            samples.next_states[going],
-            None if weights is None else weights[going],
-        )
-
-    def _add_joint_rewards(self, samples: Transitions, pairs: Ints, rewards: Floats, times: Floats) -> None:
-        """Note how the rewards go with the outcomes."""
-        for ended, bounds in enumerate(self.reward_bounds):
-            paid = samples.rewards[(samples.terminated == ended) & (times > 0)]
-            bounds[:] = paid.min(initial=bounds[0]), paid.max(initial=bounds[1])
+            self.origin = float(paid[0])
+        times = np.ones(len(actions)) if weights is None else weights
+        pairs = states * self.visits.shape[1] + actions
+        rewards = paid - self.origin
         new = np.flatnonzero(self.visits.take(pairs) == 0)[::-1]  # the last write, the first sample's, stands
         self._references.put(pairs[new], rewards[new])
-        excess = times * ~samples.terminated * (rewards - self._references.take(pairs))
-        for tally, amounts in (self._above, excess), (self._below, -excess):
-            if len(at := np.flatnonzero(amounts > 0)):
-                tally.add(samples.states[at], samples.actions[at], samples.next_states[at], amounts[at])
+        excess = times * ~ended * (rewards - self._references.take(pairs))
+        if len(at := np.flatnonzero(excess)):
+            self._excess.add(states[at], actions[at], reached[at], excess[at])
+        at = np.flatnonzero(~ended)
+        self.transitions.add(states[at], actions[at], reached[at], None if weights is None else weights[at])
 
-    def _excess(self) -> csr_array:
-        """(A·S, S), the sum over each transition's samples of the reward less a constant of the pair."""
-        return self._above.matrix() - self._below.matrix()
+        np.add.at(self.visits.reshape(-1), pairs, times)
+        np.add.at(self.endings.reshape(-1), pairs[ended], times[ended])
+        np.add.at(self.sums.reshape(-1), pairs, times * rewards)
+        np.add.at(self.squares.reshape(-1), pairs, times * rewards**2)
+        np.add.at(self.arrivals, reached, times * ~(ended | cut))
+        self.ended_in[reached[ended & (times > 0)]] = True
+        self.masks.add(samples)
+        for bounds, kind in zip(self.reward_bounds, (~ended, ended), strict=True):
+            counted = paid[kind & (times > 0)]
+            bounds[:] = counted.min(initial=bounds[0]), counted.max(initial=bounds[1])
 
     def outcomes(self) -> Outcomes:
         """The distinct steps, with their numbers and their rewards."""
@@ -148,7 +130,7 @@ class Experience:
         actions, states = np.divmod(moves.row.astype(np.int64), n_states)
         sums = self._references[states, actions] * moves.data
         if moves.nnz:
-            sums += self._excess()[moves.row, moves.col]
+            sums += self._excess.matrix()[moves.row, moves.col]
         last = self.endings > 0
         ending_sums = self.sums.copy()
         np.subtract.at(ending_sums, (states, actions), sums)
@@ -194,26 +176,22 @@ class Experience:
         missed = ~self.left * np.maximum(self.entries() - 1, 0)
         return self.visits + missed[:, None]
 
-    def n_outcomes(self) -> Ints:
-        """(S, A), the number of distinct outcomes seen, of which ending is one."""
-        return self.by_pair(np.diff(self.transitions.matrix().indptr)) + (self.endings > 0)
-
     def reward_moments(self, on_ending: Floats | float = 0.0) -> CellSums:
         """Of each pair's rewards less ``origin``, with ``on_ending``, (S, 1), added where it ended."""
-        sums = self.sums + on_ending * self.endings
         squares = self.squares
-        if self.endings.any():
-            going = self._references * (self.visits - self.endings) + self.by_pair(self._excess().sum(axis=1))
+        if np.any(on_ending) and self.endings.any():
+            going = self._references * (self.visits - self.endings) + self._excess.visits
             squares = squares + on_ending * (2 * (self.sums - going) + on_ending * self.endings)
-        return CellSums(self.visits, sums, squares)
+        return CellSums(self.visits, self.sums + on_ending * self.endings, squares)
+
+    def next_value_moments(self, counts: csr_array, values: Floats) -> CellSums:
+        """Of V(s′) over each pair's steps that went on. ``counts`` is ``transitions.matrix()``."""
+        sums, squares = ((counts @ power).reshape(-1, len(values)).T for power in (values, values**2))
+        return CellSums(np.maximum(self.visits - self.endings, 0), sums, squares)
 
     def entries(self) -> Floats:
         """(S,), the steps into each state that did not terminate."""
         return self.transitions.matrix().sum(axis=0)
-
-    def by_pair(self, of_rows: Any) -> Any:
-        """A vector over the rows of ``transitions.matrix()`` as a table, (S, A)."""
-        return of_rows.reshape(self.visits.shape[::-1]).T
 
     def starts(self) -> Floats:
         """How many episodes began in each state: such states are left more often than they are entered."""

@@ -1,5 +1,6 @@
 """The tabular learner: counts, a fit of their kernel, and exact plans in the posterior that the two give."""
 
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -19,14 +20,13 @@ from ..base import CHUNK
 from ..learner import Summary
 from .experience import Experience
 from .pooling import ratio
-from .posterior import BackupPosterior, prior_of
+from .posterior import BackupPosterior, LowRankPrior, prior_of
 
 ROUGH_GAMMA = 0.999
 """The largest discount of values that only weigh samples or steer: at one, they might not be finite."""
 
-_SMALLEST_BATCH = 1024  # of samples that depend on no plan: below it, a request's overhead shows
 _FEWEST_TO_COMPLETE = 8  # states, and actions: a thinner table has no rank that is low beside its size
-_SURER = 0.8  # a fit must cut a pair's standard error to this share, or it has found nothing
+_RESULTS = ("kernel", "_fitted_prior", "posterior", "_plan")  # cached until the next sample
 _MODELS = {
     "nothing": "low-rank factors for each action",
     "laws": "low-rank factors, with next-state distributions that all actions share",
@@ -45,9 +45,7 @@ class TableModel:
     """
 
     saved: ClassVar = {"n_samples": "n_samples", "experience": "experience"}
-    transient: ClassVar[tuple[str, ...]] = ("_kernel", "_solved")
-    logged: ClassVar[bool] = False
-    """Whether someone else chose the actions."""
+    transient: ClassVar[tuple[str, ...]] = _RESULTS
     caution: ClassVar[float] = 1.0
     """The deviations of its move by which an unknown pair's reward must win, for a plan to take it."""
 
@@ -58,14 +56,13 @@ class TableModel:
         self.method = method
         self.n_samples = 0
         self.experience = Experience(*shape)
-        self._kernel: KernelEstimate | None = None
-        self._solved: dict[str, Any] = {}  # what has been worked out from the kernel
 
     def absorb(self, samples: Transitions, weights: Floats | None = None) -> None:
         """Count checked samples; each ``weights`` times, or once."""
         self.experience.add(samples, weights)
         self.n_samples += len(samples.actions)
-        self._forget_results()
+        for name in _RESULTS:
+            vars(self).pop(name, None)
 
     @property
     def visits(self) -> Ints | Floats:
@@ -77,14 +74,12 @@ class TableModel:
         """(S, A), the actions that no mask has ruled out."""
         return self.experience.masks.allowed
 
-    @property
+    @cached_property
     def kernel(self) -> KernelEstimate:
         """The fit to all samples."""
         if not self.n_samples:
             raise ValueError("the agent has no samples to plan from: call learn or tell first")
-        if self._kernel is None:
-            self._kernel = self._fit()
-        return self._kernel
+        return self._fit()
 
     @property
     def estimates(self) -> tuple[TransitionEstimate, ...]:
@@ -116,74 +111,63 @@ class TableModel:
 
     def _fit(self, warm_start: Any = None) -> KernelEstimate:
         counts = self.experience.transitions
-        endings = self.experience.endings
-        return estimate_kernel(counts, self.rank, self.method, warm_start, endings=endings)
+        return estimate_kernel(counts, self.rank, self.method, warm_start, endings=self.experience.endings)
 
-    def _forget_results(self) -> None:
-        self._kernel = None
-        self._solved = {}
+    @cached_property
+    def _fitted_prior(self) -> LowRankPrior | None:
+        return prior_of(self.kernel)
 
     def _doubling_batch(self) -> int:
-        return min(max(self.n_samples, _SMALLEST_BATCH), CHUNK)
+        """The length of a request that depends on no plan."""
+        return min(max(self.n_samples, self.experience.visits.size), CHUNK)
+
+    def _kinds(self) -> Ints | None:
+        """Of the pairs, as ``BackupPosterior`` takes them."""
+        return None
 
     def _posterior_at(self, values: Floats, gamma: float, rewards: Floats | None = None) -> BackupPosterior:
-        if "prior" not in self._solved:
-            self._solved["prior"] = prior_of(self.kernel)
-        shrink_moves = self.method == "refined"
-        posterior = BackupPosterior(
-            self.experience, self._solved["prior"], values, gamma, shrink_moves, self.logged
-        )
+        shrink = self.method == "refined"
+        posterior = BackupPosterior(self.experience, self._fitted_prior, values, gamma, shrink, self._kinds())
         if rewards is not None:
             posterior.rewards = rewards
         return posterior
 
     def _posterior_for(self, rewards: Floats | None, gamma: float, horizon: int | None) -> BackupPosterior:
-        """The posterior, fitted at the values of the actions taken, and then at those of its own best plan.
-
-        A first plan on plain counts would overrate every thin pair, and mislead the fit.
-        """
+        """The posterior at the values of the actions taken. Those of a first plan would favour thin pairs."""
         gamma = min(gamma, ROUGH_GAMMA if horizon is None else 1 - 1 / horizon)
         visits = self.experience.visits
         taken = np.where(visits.any(axis=1, keepdims=True), visits, 1)
-        posterior = self._posterior_at(np.zeros(self.shape[0]), gamma, rewards)
-        problem = self._problem(posterior, gamma, None, masked=False)
-        values = problem.evaluate(taken / taken.sum(axis=1, keepdims=True))
-        posterior = self._posterior_at(values, gamma, rewards)
-        values, _ = self._problem(posterior, gamma, None).solve_roughly(values, self.experience.left)
-        return self._posterior_at(values, gamma, rewards)
+        first = self._posterior_at(np.zeros(self.shape[0]), gamma, rewards)
+        problem = Problem(first.kernel, first.rewards, gamma, None, first.continuing)
+        return self._posterior_at(problem.evaluate(taken / taken.sum(axis=1, keepdims=True)), gamma, rewards)
 
     def _solve(
         self, posterior: BackupPosterior, gamma: float, horizon: int | None, penalty: Any = 0.0
     ) -> Plan:
-        return _finite(self._problem(posterior, gamma, horizon, penalty).solve())
+        """The best plan in a posterior, among the pairs that can be relied on."""
+        return _finite(self._problem(posterior, gamma, horizon, self._choices(posterior), penalty).solve())
 
     def _problem(
-        self,
-        posterior: BackupPosterior,
-        gamma: float,
-        horizon: int | None,
-        penalty: Any = 0.0,
-        masked: bool = True,
+        self, posterior: BackupPosterior, gamma: float, horizon: int | None, allowed: Any, penalty: Any = 0.0
     ) -> Problem:
-        """Planning in a posterior, among the pairs that can be relied on if it is ``masked``."""
         rewards = posterior.rewards - penalty
         continuing = posterior.continuing
-        choices = self._choices(posterior)
         if gamma == 1 and horizon is None and self.experience.ended_in.any():
             # Where the samples show no way to an end, an untried action may be one.
+            choices = self._choices(posterior)
             problem = Problem(posterior.kernel, rewards, gamma, None, continuing * ~posterior.lost[:, None])
             may_end: Any = (choices & (problem.discount.T < 1)).any(axis=1)
             trapped = ~problem.reaches(may_end, choices.T.astype(float))
             stops = (posterior.lost | trapped & (self.allowed & ~posterior.known).any(axis=1))[:, None]
             rewards = rewards + stops * continuing * posterior.values[posterior.worst]
             continuing = continuing * ~stops
-        return Problem(posterior.kernel, rewards, gamma, horizon, continuing, choices if masked else None)
+        return Problem(posterior.kernel, rewards, gamma, horizon, continuing, allowed)
 
     def _choices(self, posterior: BackupPosterior) -> Bools:
         """The known pairs, and others whose reward is better than theirs by more than its error."""
         known = self.allowed & posterior.known
         best_known = posterior.rewards.max(axis=1, where=known, initial=-np.inf, keepdims=True)
-        margin = self.caution * np.sqrt(posterior.move_variances) + 1e-9 * np.abs(posterior.rewards)
+        margin = self.caution * np.sqrt(posterior.of_moves.variances) + 1e-9 * np.abs(posterior.rewards)
         return known | self.allowed & (posterior.rewards - margin > best_known)
 
 
@@ -192,15 +176,13 @@ class TablePlanner(TableModel):
 
     gamma: float
 
-    @property
+    @cached_property
     def posterior(self) -> BackupPosterior:
         """The posterior that plans are made in."""
-        if "posterior" not in self._solved:
-            posterior = self._posterior_for(None, self.gamma, None)
-            if self.method == "refined":
-                _complete_rewards(posterior, self.experience.visits, self.allowed)
-            self._solved["posterior"] = posterior
-        return self._solved["posterior"]
+        posterior = self._posterior_for(None, self.gamma, None)
+        if self.method == "refined":
+            _complete_rewards(posterior, self.experience.visits > 0, self.allowed)
+        return posterior
 
     @property
     def rewards(self) -> Floats:
@@ -219,11 +201,7 @@ class TablePlanner(TableModel):
 
     def plan(self, *, horizon: int | None = None) -> Plan:
         """The plan of the highest posterior mean value."""
-        if horizon is not None:
-            return self._best_plan(horizon)
-        if "plan" not in self._solved:
-            self._solved["plan"] = self._best_plan(None)
-        return self._solved["plan"]
+        return self._plan if horizon is None else self._best_plan(horizon)
 
     def act(self, states: Ints, rng: np.random.Generator | None, allowed: Bools | None = None) -> Ints:
         """The best action found for each state, among those ``allowed``."""
@@ -240,6 +218,10 @@ class TablePlanner(TableModel):
             return summary
         return summary._replace(stated=float(np.average(self.plan().values, weights=starts)))
 
+    @cached_property
+    def _plan(self) -> Plan:
+        return self._best_plan(None)
+
     def _best_plan(self, horizon: int | None) -> Plan:
         return self._solve(self.posterior, self.gamma, horizon)
 
@@ -251,22 +233,16 @@ def _finite(plan: Plan) -> Plan:
     return Plan(plan.policy, plan.values, np.maximum(plan.q_values, floor))
 
 
-def _complete_rewards(posterior: BackupPosterior, visits: Floats, allowed: Bools) -> None:
+def _complete_rewards(posterior: BackupPosterior, tried: Bools, allowed: Bools) -> None:
     """Predict untried pairs by a low-rank fit to the others, where that is surer than their group's mean."""
-    tried = visits > 0
+    variances = posterior.of_rewards.variances
     # The fit is no surer than the means that it is given.
-    inherited = ratio((tried * posterior.reward_variances).sum(axis=1), tried.sum(axis=1))
-    to_beat = _SURER**2 * posterior.reward_variances - inherited[:, None]
+    to_beat = variances - ratio((tried * variances).sum(axis=1), tried.sum(axis=1))[:, None]
     missing = allowed & ~tried & tried.any(axis=1, keepdims=True) & (to_beat > 0)
     if min(tried.any(axis=1).sum(), tried.any(axis=0).sum()) < _FEWEST_TO_COMPLETE or not missing.any():
         return
     from ...rewards.estimators import estimate_rewards  # slow to import, and seldom needed
 
-    states, actions = np.nonzero(tried)
-    estimate = estimate_rewards(states, actions, posterior.rewards[tried], visits.shape, noise="gaussian")
-    places = np.nonzero(missing)
-    variances = estimate.stderr(*places) ** 2
-    surer = variances < to_beat[places]
-    places = places[0][surer], places[1][surer]
-    posterior.rewards[places] = estimate.predict(*places)
-    posterior.reward_variances[places] = variances[surer] + inherited[places[0]]
+    estimate = estimate_rewards(*np.nonzero(tried), posterior.rewards[tried], tried.shape)
+    missing[missing] = estimate.stderr(*np.nonzero(missing)) ** 2 < to_beat[missing]
+    posterior.rewards[missing] = estimate.predict(*np.nonzero(missing))

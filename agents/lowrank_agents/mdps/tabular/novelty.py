@@ -7,18 +7,17 @@ Distributions via Pólya Urn Schemes").
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from lowrank_envs.support.checks import Floats
 
-from ...transitions.counts import entry_rows
+from ...transitions.counts import count_matrix, entry_rows
 from .experience import Experience
 from .posterior import LowRankPrior
 
 # Pairs that have always repeated themselves may yet surprise, and those that never do would all seem untried.
 _CONCENTRATIONS = 0.05, 1.0
 _MOST_BORROWED = 50.0  # samples: a soft limit, so that a wrong fit is found out
-_NEW_STATE = 0.05  # what a new state that resembles others counts for, beside a new outcome
+_NEW_STATE = 0.2  # what a new state that resembles others counts for, beside a new outcome
 
 
 class Novelty(NamedTuple):
@@ -35,21 +34,23 @@ class Novelty(NamedTuple):
     n_outcomes: int
 
 
-def novelty(experience: Experience, prior: LowRankPrior | None) -> Novelty:
-    """Fit the concentration α to the number of distinct outcomes. N includes what the prior borrows."""
+def novelty(experience: Experience, prior: LowRankPrior | None, stakes: Floats | float = 1.0) -> Novelty:
+    """Fit the concentration α to the number of distinct outcomes. N includes what the prior borrows.
+
+    ``stakes``, (S,) from 0 to 1, says how much it matters to know each state.
+    """
     counts = experience.transitions.matrix()
     samples = experience.tries()
     states: Floats | float = 0.0
     if prior is not None:
         # By Good and Turing, a row yields new states about as often as states that were entered once.
-        states = _NEW_STATE * prior.kernel.expect((experience.entries() == 1).astype(float)).T
+        states = _NEW_STATE * prior.kernel.expect((experience.entries() == 1) * stakes).T
         samples = samples + prior.borrowed / (1 + prior.borrowed / _MOST_BORROWED)
         samples[experience.unseen] = np.inf  # so that the fit's guess, and no tie, decides in a new state
     if prior is not None and prior.blocks is not None:
         actions, origins = np.divmod(entry_rows(counts), len(samples))
-        places = actions * len(samples) + prior.blocks[origins], prior.blocks[counts.indices]
-        counts = csr_array((counts.data, places), counts.shape)
-        counts.sum_duplicates()  # SciPy 1.13 leaves them
+        rows = actions * len(samples) + prior.blocks[origins]
+        counts = count_matrix(rows, prior.blocks[counts.indices], counts.data, counts.shape)
     totals = counts.sum(axis=1)
     surprises = counts.nnz - np.count_nonzero(totals)
     harmonic = np.log(np.maximum(2 * totals - 1, 1)).sum()  # about Σ 1/n over each pair's later samples

@@ -5,24 +5,21 @@ posterior means already allow for normal noise, so the penalty is only for the r
 samples miss: c·w·σ/N², where σ is the deviation of one backup, and w the weight of the pair's N samples.
 """
 
-from typing import ClassVar
-
 import numpy as np
 from numpy.typing import ArrayLike
 
-from lowrank_envs.support.checks import Floats
+from lowrank_envs.support.checks import Floats, Ints
 
 from ...agent.collect import Rollout
 from ...planning import Plan
 from .model import TablePlanner
 
 _PENALTY = 6.0  # c
+_BIN = 4.0  # pairs are of one kind if their counts are within this factor
 
 
 class OfflineTables(TablePlanner):
     """Prefers the actions whose values the log leaves least uncertain."""
-
-    logged: ClassVar = True
 
     def __init__(
         self, shape: tuple[int, int], rank: int | None, method: str, gamma: float, pessimism: float
@@ -37,14 +34,20 @@ class OfflineTables(TablePlanner):
 
     def evaluate(self, policy: Plan | ArrayLike, *, horizon: int | None = None) -> Floats:
         """The posterior mean values of a plan, of (S,) actions or of (S, A) probabilities."""
-        return self._problem(self.posterior, self.gamma, horizon, masked=False).evaluate(policy)
+        return self._problem(self.posterior, self.gamma, horizon, None).evaluate(policy)
+
+    def _kinds(self) -> Ints:
+        """Whoever chose the actions knew something of them, so a pair's spread may go with its count."""
+        return (np.log(np.maximum(self.experience.visits, 1)) / np.log(_BIN)).astype(np.int64)
 
     def _best_plan(self, horizon: int | None) -> Plan:
         """The penalty chooses the policy, and is not taken off the values that the plan states."""
-        if not self.pessimism:
-            return super()._best_plan(horizon)
-        samples = np.maximum(self.experience.visits, 1)
-        penalty = self.pessimism * _PENALTY * self.posterior.own_noise / samples**2
+        visits = self.experience.visits
+        rewards, moves = self.posterior.of_rewards, self.posterior.of_moves
+        # A state's safe action can hide the noise of its others, so that of the usual state is the least.
+        noise = rewards.own * np.sqrt(np.maximum(rewards.noises, np.average(rewards.noises, weights=visits)))
+        noise += self.gamma * self.posterior.continuing * moves.own * np.sqrt(moves.noises)
+        penalty = self.pessimism * _PENALTY * noise / np.maximum(visits, 1) ** 2
         cautious = self._solve(self.posterior, self.gamma, horizon, penalty)
         values = self.evaluate(cautious, horizon=horizon)
         return Plan(cautious.policy, values, cautious.q_values + (values - cautious.values)[..., None])

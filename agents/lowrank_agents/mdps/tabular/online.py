@@ -17,7 +17,7 @@ import numpy as np
 
 from lowrank_envs.support.checks import Floats
 
-from ...planning.problem import Problem
+from ...planning.problem import DEFAULT_GAMMA, Problem
 from .adaptive import AdaptiveTables
 from .model import ROUGH_GAMMA, TablePlanner
 from .novelty import novelty
@@ -25,36 +25,38 @@ from .policies import hedged_policy
 from .posterior import BackupPosterior
 
 _PRIZE = 2000.0  # c
-_UNTRIED_STEPS = 100.0  # an untried pair may lead anywhere, so it is worth the prize for so many steps
 
 
 class OnlineTables(AdaptiveTables, TablePlanner):
     """Follows the policy that is best if each pair is as good as it plausibly may be."""
 
-    cached: ClassVar = {"values": "_values", "optimistic_values": "_optimistic_values"}
+    cached: ClassVar = {"optimistic_values": "_optimistic_values"}
     caution: ClassVar = 0.0
 
     def __init__(self, shape: tuple[int, int], rank: int | None, method: str, gamma: float) -> None:
         super().__init__(shape, rank, method)
         self.gamma = gamma
-        self._values = np.zeros(shape[0])
         self._optimistic_values = np.zeros(shape[0])
 
     def _behave(self) -> Floats:
         gamma = min(self.gamma, ROUGH_GAMMA)
         left = self.experience.left
         posterior = BackupPosterior(self.experience, self._prior, self._values, gamma)
-        self._values, _ = self._problem(posterior, gamma, None).solve_roughly(self._values, left)
+        earning = self._problem(posterior, gamma, None, self._choices(posterior))
+        self._values, _ = earning.solve_roughly(self._values, left)
 
-        new = novelty(self.experience, posterior.prior)
+        # A plan can only guess the action in a state never seen, which loses most where values are high.
+        stakes = (self._values - self._values.min()) / (np.ptp(self._values) or 1.0)
+        new = novelty(self.experience, posterior.prior, stakes)
         record = 1 / (new.n_outcomes + 1)
         prize = _PRIZE * np.log1p(self.n_samples * record) * record * self._reward_range(posterior)
-        errors = posterior.errors
+        ahead = (gamma * posterior.continuing) ** 2 * posterior.of_moves.variances
+        errors = np.sqrt(posterior.of_rewards.variances + ahead)
         bonus = errors + prize * (new.chances + new.states)
         # A bonus that all of a state's actions share would only reward putting off the end of an episode.
         rewards = posterior.rewards + bonus - errors.min(axis=1, keepdims=True)
-        untried = new.chances == 1
-        rewards[untried] = self._values.max() + _UNTRIED_STEPS * prize
+        untried = new.chances == 1  # such a pair may lead anywhere, so it keeps its prize for ever
+        rewards[untried] = self._values.max() + prize / (1 - DEFAULT_GAMMA)
 
         continuing = posterior.continuing * ~untried
         problem = Problem(posterior.kernel, rewards, gamma, None, continuing, self.allowed)

@@ -4,23 +4,16 @@ import numpy as np
 
 from lowrank_envs.support.checks import Floats, Ints
 
-_TIE = 1e-12  # values this close, relative to their size, differ by rounding alone
+from .pooling import PRECISION
+
 _TEMPERATURE = 0.3  # of a policy that explores, in units of its best action's extra bonus
 
 
 def soft_greedy(q_values: Floats, temperature: Floats | float = 0.0) -> Floats:
-    """Probabilities ∝ exp(Q / temperature). At zero, the best actions share them equally.
-
-    Args:
-        q_values: (S, A); -inf for an action that may not be taken.
-        temperature: one number, or (S, 1).
-
-    Returns:
-        The policy, (S, A).
-    """
+    """The (S, A) policy ∝ exp(Q / temperature). At zero, the best actions share the probability equally."""
     best = q_values.max(axis=1, keepdims=True)
     with np.errstate(over="ignore"):
-        chances = np.exp((q_values - best) / (temperature + _TIE * np.abs(best) + np.finfo(float).tiny))
+        chances = np.exp((q_values - best) / (temperature + PRECISION * np.abs(best) + np.finfo(float).tiny))
     return chances / chances.sum(axis=1, keepdims=True)
 
 
