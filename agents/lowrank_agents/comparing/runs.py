@@ -212,15 +212,23 @@ class _Training:
         paused = self._clock()
         row = {"samples": self._due, **self._regret()}
         if has_learned:
-            score = getattr(self._task, "score_plans" if self._explores else "score")
-            with seeded_globals(self._run.seed):  # scoring moves none of the learner's generators
-                row |= score(self._agent)
+            row |= self._scores()
         else:
             self.unscored.append(row)
         row["seconds"] = paused - self._start
         self.rows.append(row)
         self._due = next((mark for mark in self._run.checkpoints if mark > self._due), self._budget)
         self._start += self._clock() - paused
+
+    def _scores(self) -> Scores:
+        score = getattr(self._task, "score_plans" if self._explores else "score")
+        try:
+            with seeded_globals(self._run.seed):  # scoring moves none of the learner's generators
+                return score(self._agent)
+        except ValueError:
+            if self._task.gamma == 1 and self._due < self._budget:
+                return {}  # without a discount, an agent has no plan until it has seen an episode end
+            raise
 
     def _regret(self) -> Scores:
         """An explorer has none, since it is not shown what it loses."""
