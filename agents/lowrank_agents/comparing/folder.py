@@ -104,6 +104,7 @@ class Folder:
             "experiment": self._experiment.described,
             "points": [{"swept": point.swept, "title": point.title} for point in self._experiment.points],
             "notes": self._experiment.notes,
+            "versions": versions(),
             "finished": sorted(self.finished),
         }
         _write(self.path / MANIFEST, content)

@@ -221,12 +221,13 @@ class _Training:
         self._start += self._clock() - paused
 
     def _scores(self) -> Scores:
-        score = getattr(self._task, "score_plans" if self._explores else "score")
+        task = self._task
+        score = task.score_plans if isinstance(task, MDP) and self._explores else task.score
         try:
             with seeded_globals(self._run.seed):  # scoring moves none of the learner's generators
                 return score(self._agent)
         except ValueError:
-            if self._task.gamma == 1 and self._due < self._budget:
+            if task.gamma == 1 and self._due < self._budget:
                 return {}  # without a discount, an agent has no plan until it has seen an episode end
             raise
 
