@@ -10,7 +10,8 @@ import numbers
 import re
 import unicodedata
 import warnings
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Sequence
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,14 +21,10 @@ from .checks import Bools, Ints
 
 Labels = tuple[Any, ...] | None
 
-MISSING = -1
-"""The code of a missing value, or of an unknown label, where the caller allows one."""
-SMALLEST_ID = 1000
-"""Numbers that stay below this are positions: their unused places cost next to nothing."""
-SPARSEST_POSITIONS = 10
-"""Larger numbers are ids if fewer than one in so many of the positions up to them is used."""
-THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
-"""A number whose mark may be a decimal point or a thousands separator."""
+MISSING = -1  # the code of a missing value, or of an unknown label, where the caller allows one
+SMALLEST_ID = 1000  # numbers that stay below this are positions: their unused places cost next to nothing
+SPARSEST_POSITIONS = 10  # larger ones are ids if fewer than one in so many positions up to them is used
+THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")  # its mark may be a decimal point, or part thousands
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})([.,]\d+([eE][-+]\d+)?)?")
 
 
@@ -48,6 +45,15 @@ def spelling(label: Any) -> str | float:
     return text
 
 
+def second_spelling(labels: Iterable[Any], accepted: Iterable[Any] = ()) -> tuple[Any, Any] | None:
+    """The first label that is spelled like an earlier or an ``accepted`` one, after that one."""
+    first = {spelling(label): label for label in accepted}
+    for label in labels:
+        if (known := first.setdefault(spelling(label), label)) is not label:
+            return known, label
+    return None
+
+
 def refuse_ids(name: str, lines: int, shape: tuple[int, int]) -> None:
     """Refuse a column with a new label on most lines, if its matrix would be too large to hold.
 
@@ -57,37 +63,12 @@ def refuse_ids(name: str, lines: int, shape: tuple[int, int]) -> None:
         shape: its number of labels, and that of the matrix's other side.
     """
     if 2 * shape[0] > lines:
-        checks.require_memory(
-            8 * shape[0] * shape[1],
-            f"{name} looks like unique ids ({shape[0]:,} labels on {lines:,} lines): "
-            f"their {shape[0]:,} x {shape[1]:,} matrix",
-        )
-
-
-class _Column(NamedTuple):
-    present: NDArray[Any]  # the values that are not missing, flat: numbers, or else objects
-    absent: Bools | None  # where values are missing, if any is
-    categories: list[Any] | None
-
-    @property
-    def labelled(self) -> bool:
-        return self.categories is not None or (self.present.dtype == object and len(self.present) > 0)
-
-    def spread(self, codes: Ints) -> Ints:
-        if self.absent is None:
-            return codes
-        full = np.full(len(self.absent), MISSING)
-        full[~self.absent] = codes
-        return full
+        ids = f"{name} looks like unique ids ({shape[0]:,} labels on {lines:,} lines)"
+        checks.require_memory(8 * shape[0] * shape[1], f"{ids}: their {shape[0]:,} x {shape[1]:,} matrix")
 
 
 def encode(
-    *columns: Any,
-    size: int | None,
-    name: str,
-    missing: bool = False,
-    unused: bool = True,
-    spare: bool = False,
+    *columns: Any, size: int | None, name: str, missing: bool = False, spare: bool = False
 ) -> tuple[list[Ints], int, Labels]:
     """Codes for columns that share one set of values.
 
@@ -99,26 +80,37 @@ def encode(
         size: the number of values, if it is known.
         name: what the columns are called in a refusal.
         missing: whether NaN, None, ``pd.NA`` and masked values get the code ``MISSING``, or are refused.
-        unused: whether the levels of a categorical that never occur get a code.
         spare: whether ``size`` may exceed the number of labels. The last codes then have none.
 
     Returns:
         The flat codes of each column, the number of values, and their labels, or None for positions.
     """
-    read = [_read(column) for column in columns]
-    absent = sum(int(column.absent.sum()) for column in read if column.absent is not None)
-    if absent and not missing:
-        raise ValueError(f"{name} have {absent} missing value(s): NaN, None, NA or masked")
-    if any(column.labelled for column in read):
-        codes, labels = _code_labels(read, unused)
-        if all(column.categories is None for column in read):
-            _warn_of_spellings(labels or (), name)
-        if size is not None and (size < len(labels or ()) or (size > len(labels or ()) and not spare)):
-            raise ValueError(f"{name} have {len(labels or ())} distinct labels, but the size given is {size}")
+    present, absent = zip(*(_read(column, name, missing) for column in columns), strict=True)
+    declared = [level for column in columns for level in _categories(column)]
+    labels = None
+    if declared or any(values.dtype == object and len(values) for values in present):
+        import pandas as pd
+
+        parts = [np.fromiter(declared, object), *(values.astype(object) for values in present)]
+        joined, distinct = pd.factorize(np.concatenate(parts))
+        codes = np.split(joined.astype(np.int64), np.cumsum(list(map(len, parts))))[1:-1]
+        labels = tuple(distinct)
+        if not declared and (pair := second_spelling(labels)):
+            advice = "spell them alike, or pass a pandas Categorical if they differ"
+            warnings.warn(f"{name} have both {pair[0]!r} and {pair[1]!r}: {advice}", stacklevel=3)
+        if size is not None and (size < len(labels) or (size > len(labels) and not spare)):
+            raise ValueError(f"{name} have {len(labels)} distinct labels, but the size given is {size}")
+    elif not size and (ids := _ids(present)) is not None:
+        codes = [np.searchsorted(ids, values) for values in present]
+        labels = tuple(map(int, ids.tolist()))
     else:
-        codes, labels = _code_numbers([column.present for column in read], size, name)
-    size = size or len(labels or ()) or 1 + max(int(code.max(initial=0)) for code in codes)
-    codes = [column.spread(code) for column, code in zip(read, codes, strict=True)]
+        codes = [checks.indices(values, size or 2**62, name) for values in present]
+    size = size or len(labels or ()) or 1 + max(int(found.max(initial=0)) for found in codes)
+    for place, gaps in enumerate(absent):
+        if gaps.any():
+            full = np.full(len(gaps), MISSING)
+            full[~gaps] = codes[place]
+            codes[place] = full
     return codes, size, labels
 
 
@@ -135,94 +127,53 @@ def lookup(values: Any, labels: Labels, size: int, name: str, unknown: bool = Fa
     Returns:
         The codes, in the shape given.
     """
-    column = _read(values)
-    if column.absent is not None:
-        raise ValueError(f"{name} have {column.absent.sum()} missing value(s): NaN, None, NA or masked")
-    if labels is None:
-        return checks.indices(column.present.reshape(np.shape(values)), size, name)
-    if not (column.labelled or isinstance(labels[0], numbers.Real)):
-        return checks.indices(values, size, name)
+    present, _ = _read(values, name, missing=False)
+    are_labels = present.dtype == object or _categories(values)
+    if labels is None or not (are_labels or isinstance(labels[0], numbers.Real)):
+        return checks.indices(present.reshape(np.shape(values)), size, name)
     import pandas as pd
 
-    codes = pd.Index(labels, tupleize_cols=False).get_indexer(pd.Index(column.present, tupleize_cols=False))
+    codes = pd.Index(labels, tupleize_cols=False).get_indexer(pd.Index(present, tupleize_cols=False))
     if (codes < 0).any() and not unknown:
-        raise ValueError(f"{name} have the unknown label {column.present.item(codes.argmin())!r}")
+        raise ValueError(f"{name} have the unknown label {present.item(codes.argmin())!r}")
     return codes.astype(np.int64).reshape(np.shape(values))
 
 
-def _read(column: Any) -> _Column:
-    array = np.asarray(column)
-    absent = np.ma.getmaskarray(column).ravel() if np.ma.isMaskedArray(column) else None
-    categories = getattr(getattr(column, "dtype", None), "categories", None)
-    if array.dtype.kind in "iuf" and categories is None:
-        values = array.ravel()
-        if array.dtype.kind == "f":
-            absent = np.isnan(values) if absent is None else absent | np.isnan(values)
-            if hasattr(column, "dropna") and getattr(column, "dtype", array.dtype).kind != "f":
-                # NumPy turns nullable integers into floats, which would merge large ids.
-                return _Column(np.asarray(column.dropna()), absent if absent.any() else None, None)
+def _categories(column: Any) -> list[Any]:
+    return list(getattr(getattr(column, "dtype", None), "categories", ()))
+
+
+def _read(column: Any, name: str, missing: bool) -> tuple[NDArray[Any], Bools]:
+    """The values that are present, flat, as numbers or else as objects; and where any are missing."""
+    values = np.asarray(column).ravel()
+    absent = np.ma.getmaskarray(column).ravel() if np.ma.isMaskedArray(column) else False
+    # NumPy turns nullable integers into floats, which would merge large ids.
+    is_nullable = values.dtype.kind == "f" and hasattr(getattr(column, "dtype", None), "na_value")
+    if values.dtype.kind in "iuf" and not is_nullable:
+        absent = absent | np.isnan(values)
+        values = values[~absent] if absent.any() else values
     else:
         import pandas as pd
 
         # As objects, NumPy's own dates would be bare numbers, and a list's NaN among text would be "nan".
-        dates = array.dtype.kind in "Mm"
-        values = np.asarray(pd.Index(array.ravel()) if dates else column, dtype=object).ravel()
-        absent = pd.isna(values) if absent is None else absent | pd.isna(values)
-        if categories is None and pd.api.types.infer_dtype(values[~absent]) in ("integer", "floating"):
-            plain = np.array(values[~absent].tolist())
-            return _Column(plain, absent if absent.any() else None, None)
-    levels = None if categories is None else list(categories)
-    if absent is None or not absent.any():
-        return _Column(values, None, levels)
-    return _Column(values[~absent], absent, levels)
+        values = np.asarray(pd.Index(values) if values.dtype.kind in "Mm" else column, dtype=object).ravel()
+        absent = absent | pd.isna(values)
+        values = values[~absent]
+        if pd.api.types.infer_dtype(values) in ("integer", "floating"):
+            values = np.array(values.tolist())
+    if absent.any() and not missing:
+        raise ValueError(f"{name} have {absent.sum()} missing value(s): NaN, None, NA or masked")
+    return values, absent
 
 
-def _code_labels(columns: list[_Column], unused: bool) -> tuple[list[Ints], Labels]:
-    import pandas as pd
-
-    declared = dict.fromkeys(level for column in columns for level in column.categories or ())
-    parts = [np.fromiter(declared, object, len(declared))]
-    parts += [column.present.astype(object) for column in columns]
-    codes, labels = pd.factorize(np.concatenate(parts))
-    codes = codes[len(declared) :].astype(np.int64)
-    if not unused:
-        used, codes = np.unique(codes, return_inverse=True)
-        labels = labels[used]
-    return _split(codes, parts[1:]), tuple(labels)
-
-
-def _warn_of_spellings(labels: tuple[Any, ...], name: str) -> None:
-    first: dict[str | float, Any] = {}
-    for label in labels:
-        if (known := first.setdefault(spelling(label), label)) is not label:
-            advice = "spell them alike, or pass a pandas Categorical if they differ"
-            warnings.warn(f"{name} have both {known!r} and {label!r}: {advice}", stacklevel=4)
-            return
-
-
-def _code_numbers(columns: list[NDArray[Any]], size: int | None, name: str) -> tuple[list[Ints], Labels]:
-    ids = None if size else _ids(columns)
-    if ids is None:
-        return [checks.indices(column, size or 2**62, name) for column in columns], None
-    return [np.searchsorted(ids, column) for column in columns], tuple(int(value) for value in ids.tolist())
-
-
-def _ids(columns: list[NDArray[Any]]) -> NDArray[Any] | None:
+def _ids(columns: Sequence[NDArray[Any]]) -> NDArray[Any] | None:
     """The distinct numbers, if they are whole, large and too far apart to be positions."""
     filled = [column for column in columns if len(column)]
     largest = max((column.max().item() for column in filled), default=0)
     if not SMALLEST_ID <= largest < np.inf:
         return None
-    joined = filled[0] if len(filled) == 1 else np.concatenate(filled)
-    if joined.dtype.kind == "f" and (joined != np.floor(joined)).any():
-        return None
-    head = joined[: int(largest)]  # nearly always enough to tell positions, at a fraction of the cost
-    for part in (head, joined):
-        distinct = np.unique(part)
+    for stop in (int(largest), None):  # the first values nearly always tell positions, at far less cost
+        distinct = np.unique(np.concatenate([column[:stop] for column in filled]))
         if SPARSEST_POSITIONS * len(distinct) > largest:
             return None
-    return distinct
-
-
-def _split(codes: Ints, parts: list[NDArray[Any]]) -> list[Ints]:
-    return np.split(codes, np.cumsum([len(part) for part in parts])[:-1])
+    return None if (distinct % 1).any() else distinct

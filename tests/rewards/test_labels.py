@@ -47,7 +47,6 @@ def test_a_missing_label_is_no_label(column):
 def test_a_categorical_keeps_its_levels_and_their_order():
     column = pd.Series(pd.Categorical([9, 5], categories=[5, 7, 9]))
     assert coded(column) == ([2, 0], 3, (5, 7, 9))
-    assert coded(column, unused=False) == ([1, 0], 2, (5, 9))
 
 
 @pytest.mark.parametrize(
