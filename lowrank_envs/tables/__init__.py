@@ -1,14 +1,12 @@
 """Users' files: one reader for matrices and logs, and writers that keep labels as text."""
 
 from .cells import Status
-from .features import Features, read_features
 from .matrix import Matrix
 from .moves import Pairs, Steps
-from .read import Table, read_log, read_matrix, read_table
+from .read import Features, Table, read_features, read_log, read_matrix, read_table
 from .results import FactorLog, RewardLog, as_log
 from .roles import KINDS
-from .sheet import add_lines
-from .write import write_csv
+from .write import add_lines, write_csv
 
 __all__ = [
     "KINDS",

@@ -1,4 +1,4 @@
-"""What the text of one cell means: a number, a missing number, or the status of a run."""
+"""The text of one cell: the number or the status that it stands for, and how a label is kept as text."""
 
 import math
 import re
@@ -18,12 +18,11 @@ _MISSING = {"", "na", "n/a", "n.a.", "#n/a", "<na>", "nan", "-nan", "null", "non
 _MISSING |= {"-", "--", "–", "—", "?", "."}
 _TRUTH = {"true": 1.0, "false": 0.0}
 _NUMBER = re.compile(r"([-+−]?(?:\d++[.,]?\d*+|[.,]\d++)(?:[eE][-+]?\d++)?)(?:\s?%)?")
-_MARKS = {
-    Status.FAILED: "failed|fail|failure|error|crashed|crash|aborted|timeout|timed out|oom|no result"
-    r"|n[./] ?[dr]\.?|nr",
-    Status.PENDING: "pending|running|queued|planned|ongoing|in progress|to ?do|tbd",
-}
-_REMARK = r"[.!]?|\s*[(:].*"  # as in "failed (leak)"
+_FAILED = r"fail(ed|ure)?|error|crash(ed)?|aborted|timeout|timed out|oom|no result|n[./] ?[dr]\.?|nr"
+_PENDING = "pending|running|queued|planned|ongoing|in progress|to ?do|tbd"
+_MARK = re.compile(rf"((?P<failed>{_FAILED})|{_PENDING})([.!]?|\s*[(:].*)")  # as in "failed (leak)"
+_FORMULA = re.compile(r"'*\s*[-=+@]")
+_SIGNED_NUMBER = re.compile(r"[-+]\d+(\.\d*)?([eE][-+]?\d+)?")
 
 
 def value(text: str) -> float:
@@ -35,12 +34,16 @@ def value(text: str) -> float:
 
 
 def status(text: str) -> Status:
-    """The status of a cell that holds no number. ``RESULT`` if it is no known mark, and so should hold one.
+    """``RESULT`` unless the text is a known mark: other words may stand for results, as ``trace`` does."""
+    if mark := _MARK.fullmatch(text.lower()):
+        return Status.FAILED if mark["failed"] else Status.PENDING
+    return Status.UNTRIED if text.lower() in _MISSING else Status.RESULT
 
-    Other words may well stand for results, as ``quant.`` and ``trace`` do for yields.
-    """
-    word = text.lower()
-    for meaning, marks in _MARKS.items():
-        if re.fullmatch(f"({marks})({_REMARK})", word):
-            return meaning
-    return Status.UNTRIED if word in _MISSING else Status.RESULT
+
+def guard(text: str) -> str:
+    """The text with an apostrophe before it, if a spreadsheet would take it for a formula."""
+    return "'" + text if _FORMULA.match(text) and not _SIGNED_NUMBER.fullmatch(text) else text
+
+
+def unguard(text: str) -> str:
+    return text[1:] if text[:1] == "'" and guard(text[1:]) == text else text

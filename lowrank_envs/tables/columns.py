@@ -1,7 +1,6 @@
 """Which column of a log plays which role.
 
-One rule holds throughout: a column that could change the answer is used, or refused by name, or skipped
-because the user said so.
+A column that could change the answer is used, or refused by name, or skipped because the user said so.
 """
 
 from dataclasses import dataclass
@@ -10,9 +9,8 @@ import numpy as np
 
 from ..support.checks import Floats, Ints
 from . import roles
-from .grid import BLANK, Grid, Labels
-from .layout import is_index, is_rising, quoted
-from .times import date_columns
+from .grid import Grid, Labels, are_counts, quoted
+from .layout import is_index, is_rising
 
 _LINE_NAMES = {"id", "run", "runid", "trial", "entry", "experiment", "rep", "replicate", "repeat", "seed"}
 _NOTE_NAMES = {"note", "comment", "remark"}
@@ -29,33 +27,33 @@ class Log:
     names: list[str]
     places: roles.Places
 
+    def columns(self, *played: str) -> list[int]:
+        return [place for role in played for place in self.places.get(role, ())]
+
     def cells(self, *played: str) -> Grid:
-        return self.body.cols([place for role in played for place in self.places[role]])
+        return self.body[:, self.columns(*played)]
 
     def name(self, role: str) -> str:
-        return self.names[self.places[role][0]]
+        """Of the first column in a role; empty if there is none."""
+        return self.names[self.places[role][0]] if role in self.places else ""
 
     def labels(self, cells: Grid, role: str) -> tuple[Ints, Labels]:
-        verbatim = self.body.columns[self.places.get("verbatim", [])]
-        return cells.labels(role, bool(np.isin(cells.columns, verbatim).any()))
+        return cells.labels(role, bool(np.isin(cells.columns, self.cells("verbatim").columns).any()))
 
     def counts(self, needed: np.ndarray | bool = True) -> Floats | None:
         """How many observations each line stands for, if a column says so; 1 where it is not ``needed``."""
-        role = "out_of" if "out_of" in self.places else "count"
-        if role not in self.places:
+        name = self.name("count") or self.name("out_of")
+        cells = self.cells("count", "out_of")
+        if not cells.columns.size:
             return None
-        counts = np.where(needed, self.cells(role).numbers()[:, 0], 1.0)
-        reason = f"is not a count; if {self.name(role)!r} holds none, leave it out with --skip"
-        self.cells(role).refuse(~(counts >= 0), reason)
+        counts = np.where(needed, cells.numbers()[:, 0], 1.0)
+        cells.refuse(~(counts >= 0), f"is not a count; if {name!r} holds none, leave it out with --skip")
         if not counts.any():
-            raise ValueError(f"every count in {self.name(role)!r} is zero")
+            raise ValueError(f"every count in {name!r} is zero")
         return counts
 
-    def used(self) -> list[int]:
-        return [place for role, places in self.places.items() if role != "verbatim" for place in places]
-
     def spare(self) -> list[int]:
-        return sorted(set(range(len(self.names))) - set(self.used()))
+        return sorted(set(range(len(self.names))) - set(self.columns(*self.places.keys() - {"verbatim"})))
 
     def refuse(self, place: int, reason: str, role: str) -> None:
         name = self.names[place]
@@ -76,7 +74,7 @@ class Log:
                 f"none of the columns {quoted(self.names)} is known to be {' or '.join(missing)}: "
                 f"add it, or name it with --columns {'=NAME,'.join(missing)}=NAME"
             )
-        if len(set(self.used())) < len(self.used()):
+        if len(self.columns(*self.places.keys() - {"verbatim"})) + len(self.spare()) > len(self.names):
             raise ValueError("one column cannot play two roles")
 
     def notes(self) -> list[str]:
@@ -91,37 +89,26 @@ class Log:
 
 
 def find_roles(grid: Grid, kind: str, chosen: roles.Chosen, *, forced: bool, before_results: bool) -> Log:
-    """Give every column a role, or a reason to have none.
-
-    Args:
-        grid: the table.
-        kind: the kind of log.
-        chosen: the columns that the user named.
-        forced: whether the user gave the kind.
-        before_results: whether a log of rewards may lack their column.
-    """
-    names = grid.row_text(0)
+    """Give every column a role, or a reason to have none. The kind is ``forced`` if the user gave it."""
     numbers = grid.columns.tolist()
     for name in (name for wanted in chosen.values() for name in wanted):
-        if not roles.locate(name, names, numbers):
-            raise ValueError(f"it has no column {name!r}: its first line has {quoted(names)}")
+        if not roles.locate(name, grid.header, numbers):
+            raise ValueError(f"it has no column {name!r}: its first line has {quoted(grid.header)}")
     headed = _is_headed(grid, kind, chosen)
-    body = grid.rows(slice(int(headed), None))
+    names, body = (grid.header, grid.body) if headed else (list(map(str, numbers)), grid)
     if not len(body):
         raise ValueError("it has a header but no data")
     if headed:
-        beyond = (grid.codes != BLANK) & (grid.columns > grid.lengths[0])
+        beyond = grid.filled & (grid.columns > grid.lengths[0])
         grid.refuse(beyond, f"lies beyond the header's {grid.lengths[0]} column(s)")
         repeated = (body.codes == grid.codes[0]).all(axis=1) & (len(names) > 1)
-        body.cols([-1]).refuse(repeated, "repeats the header: delete that line")
-    else:
-        names = list(map(str, numbers))
+        body[:, -1:].refuse(repeated, "repeats the header: delete that line")
     found = roles.matches(names, chosen, numbers)
     places = {role: found[role] for role in (*roles.NEEDED[kind], *roles.OPTIONAL[kind]) if role in found}
     if not headed and not chosen and len(names) == len(roles.NEEDED[kind]):
         order = list(range(len(names)))
-        if kind == "rewards" and (text := body.text_columns()).sum() == 2:
-            order.sort(key=lambda place: not text[place])  # the one column of numbers is the reward
+        if kind == "rewards" and body.text_columns.sum() == 2:
+            order.sort(key=lambda place: not body.text_columns[place])  # the column of numbers is the reward
         places = {role: [place] for role, place in zip(roles.NEEDED[kind], order, strict=True)}
     log = Log(body, names, places)
     if kind == "rewards":
@@ -133,16 +120,14 @@ def find_roles(grid: Grid, kind: str, chosen: roles.Chosen, *, forced: bool, bef
 
 def _is_headed(grid: Grid, kind: str, chosen: roles.Chosen) -> bool:
     """The first line is a header if it names a role, or if it is unlike the lines below."""
-    first = grid.rows(slice(1))
-    body = grid.rows(slice(1, None))
     by_name = {role: [name for name in wanted if not name.isdecimal()] for role, wanted in chosen.items()}
-    recurs = (body.codes == grid.codes[0]).any(axis=0)
-    named = roles.matches(first.row_text(0), by_name).keys() & {*roles.NEEDED[kind], "factor"}
-    if len(named) > 1 or (named and not recurs.all()) or roles.plain(first.row_text(0)[0]) == "state":
+    recurs = (grid.body.codes == grid.codes[0]).any(axis=0)
+    named = roles.matches(grid.header, by_name).keys() & {*roles.NEEDED[kind], "factor"}
+    if len(named) > 1 or (named and not recurs.all()) or roles.plain(grid.header[0]) == "state":
         return True
-    above_numbers = first.text_columns() & ~body.text_columns() & ~body.wordy().all(axis=0) & ~recurs
-    is_journey = kind == "paths" and ">" in "".join(first.row_text(0))
-    return bool(above_numbers.any() or (first.wordy().all() and not recurs.any() and not is_journey))
+    above_numbers = grid[:1].text_columns & ~grid.body.text_columns & ~grid.body.wordy.all(axis=0) & ~recurs
+    is_journey = kind == "paths" and ">" in "".join(grid.header)
+    return bool(above_numbers.any() or (grid[:1].wordy.all() and not recurs.any() and not is_journey))
 
 
 def _assign_moves(log: Log, kind: str, chosen: roles.Chosen, forced: bool) -> None:
@@ -152,20 +137,18 @@ def _assign_moves(log: Log, kind: str, chosen: roles.Chosen, forced: bool) -> No
     if kind == "steps" and has_episodes and "next_state" not in places:
         needed = needed[:-1]  # the episode's next line gives it
     ordered = "state" in needed and "next_state" not in needed
-    dates = [place for place in date_columns(log.body) if place in log.spare()]
-    if dates and "time" in roles.OPTIONAL[kind] and "time" not in chosen:
-        places.setdefault("time", []).extend(dates)
+    if "time" in roles.OPTIONAL[kind] and "time" not in chosen:
+        for place in filter(log.body.is_dated, log.spare()):
+            places.setdefault("time", []).append(place)
     if len(needed) == 1 and needed[0] not in places and len(log.spare()) == 1:
         places[needed[0]] = log.spare()
     log.require(needed)
-    if set(needed) <= set(chosen):
-        return
     harmless = ["time"] if ordered else ["time", "episode"]
     if kind == "steps":
         harmless.append("terminated")  # `done` says nothing new beside `terminated`
     elif forced:
         harmless += ["action", "reward"] if ordered else [*roles.NEEDED["steps"], "terminated", "truncated"]
-    for place in log.spare():
+    for place in [] if set(needed) <= set(chosen) else log.spare():
         is_known = any(roles.is_named(log.names[place], role) for role in harmless)
         if not is_known and _may_matter(log, kind, place, ordered):
             log.refuse(place, "could change the answer", " or ".join(roles.OPTIONAL[kind][:-1]))
@@ -173,14 +156,13 @@ def _assign_moves(log: Log, kind: str, chosen: roles.Chosen, forced: bool) -> No
 
 def _may_matter(log: Log, kind: str, place: int, ordered: bool) -> bool:
     """Whether a spare column beside transitions could say more than the order of their lines does."""
-    body = log.body
-    distinct = body.cols([place]).used()
-    if len(distinct) == 1:
-        return kind == "steps" and body.values[distinct[0]] == 1  # as a flag, it would end every episode
-    indexed = place == 0 and is_index(body, log.names[0])
+    column = log.body[:, [place]]
+    if len(column.used()) == 1:
+        return kind == "steps" and column.values[0, 0] == 1  # as a flag, it would end every episode
+    indexed = place == 0 and is_index(column, log.names[0])
     if ordered:
-        return not (is_rising(body, place) or (indexed and "time" in log.places))
-    return not (indexed or roles.plain(log.names[place]) in _LINE_NAMES or place in date_columns(body))
+        return not (is_rising(column, 0) or (indexed and "time" in log.places))
+    return not (indexed or roles.plain(log.names[place]) in _LINE_NAMES or column.is_dated(0))
 
 
 def _assign_factors(log: Log, chosen: roles.Chosen, before_results: bool) -> None:
@@ -189,37 +171,33 @@ def _assign_factors(log: Log, chosen: roles.Chosen, before_results: bool) -> Non
     is_matrix = "row" in places and "col" in places
     if "count" in places and "count" not in chosen and not _is_count(log, is_matrix):
         del places["count"]
-    for role in ("row", "col"):
-        if role not in chosen and ("factor" in chosen or not is_matrix):
+    if "factor" in chosen or not is_matrix:
+        for role in {"row", "col"} - chosen.keys():
             places.pop(role, None)
-    spare = [place for place in log.spare() if not _is_bookkeeping(log, place)]
     if "reward" not in places:
-        _assign_reward(log, spare, before_results)
+        _assign_reward(log, before_results)
     log.require(() if before_results else ("reward",))
     _tell_totals_from_means(log, chosen)
-    spare = [place for place in spare if place not in places.get("reward", ())]
-    fixed = [place for role in ("row", "col", "factor") for place in places.get(role, ())]
     if "factor" in chosen or {"row", "col"} <= set(chosen):
         return
-    if len(fixed) + len(spare) > 2:
+    spare = [place for place in log.spare() if not _is_bookkeeping(log, place)]
+    if len(log.columns("row", "col")) + len(spare) > 2:
         spare = [place for place in spare if _is_factor(log, place, is_matrix)]
     if spare:
         places["factor"] = spare
-    elif not fixed:
+    elif not log.columns("row", "col"):
         raise ValueError(f"it has no column of factors: its first line has {quoted(log.names)}")
 
 
 def _is_count(log: Log, is_matrix: bool) -> bool:
     """``N`` or ``weight`` may be a factor. A log of means and counts has each combination once."""
-    if "reward" not in log.places or log.cells("count").text_columns().any():
+    if "reward" not in log.places or log.cells("count").text_columns.any():
         return False
     name = roles.plain(log.name("count"))
-    if name not in _MEASURES:
-        return True
-    others = np.delete(log.body.codes, log.places["count"] + log.places["reward"], axis=1)
-    if len(np.unique(others, axis=0)) < len(others):
+    others = np.delete(log.body.codes, log.columns("count", "reward"), axis=1)
+    if name in _MEASURES and len(np.unique(others, axis=0)) < len(others):
         log.refuse(log.places["count"][0], "could hold counts or a factor", "count or factor")
-    return is_matrix or name == "n"
+    return name not in _MEASURES or is_matrix or name == "n"
 
 
 def _tell_totals_from_means(log: Log, chosen: roles.Chosen) -> None:
@@ -229,36 +207,36 @@ def _tell_totals_from_means(log: Log, chosen: roles.Chosen) -> None:
         log.refuse(log.places["count"][0], f"counts results, as {log.name('out_of')!r} does", "factor")
     if not given or given[0] in chosen or "reward" not in log.places:
         return
-    rewards, counts = log.body.values[log.cells("reward", given[0]).codes].T
-    known = np.isfinite(rewards)
-    could_be_totals = ((rewards[known] % 1 == 0) & (rewards[known] >= 0) & (rewards <= counts)[known]).all()
+    pairs = log.cells("reward", given[0]).values
+    rewards, counts = pairs[np.isfinite(pairs[:, 0])].T
+    could_be_totals = are_counts(rewards) and (rewards <= counts).all()
     if given == ["out_of"] and not could_be_totals:
         log.places["count"] = log.places.pop("out_of")
-    if given == ["count"] and could_be_totals and (rewards[known] > 1).any():
+    if given == ["count"] and could_be_totals and (rewards > 1).any():
         reason = f"counts results, of which {log.name('reward')!r} could be the mean or the total"
         log.refuse(log.places["count"][0], reason, "count for a mean, out_of for a total")
 
 
 def _is_bookkeeping(log: Log, place: int) -> bool:
     """Whether a column numbers or annotates the lines, and so is neither a factor nor a reward."""
-    body = log.body
+    column = log.body[:, [place]]
     name = roles.plain(log.names[place])
     if name in _OUR_COLUMNS:
         return "estimate" in map(roles.plain, log.names)
     if name in _NOTE_NAMES:
-        return len(log.names) > 3 or not body.codes[:, place].all()
+        return len(log.names) > 3 or not column.filled.all()
     if name and len(log.names) <= 3:
         return False
     if name in _LINE_NAMES:
-        return body.is_distinct(place) or (name != "id" and not body.cols([place]).wordy().any())
-    return place == 0 and is_index(body, log.names[0]) and (name in ("", "unnamed0") or len(body) > 3)
+        return column.is_distinct(0) or (name != "id" and not column.wordy.any())
+    return place == 0 and is_index(column, log.names[0]) and (name in ("", "unnamed0") or len(column) > 3)
 
 
-def _assign_reward(log: Log, spare: list[int], before_results: bool) -> None:
+def _assign_reward(log: Log, before_results: bool) -> None:
     """With no name to go by, the reward is the one column of numbers, or the one that is still empty."""
-    text = log.body.text_columns()
-    numeric = [place for place in spare if not text[place]]
-    empty = [place for place in numeric if not np.isfinite(log.body.values[log.body.codes[:, place]]).any()]
+    text = log.body.text_columns
+    numeric = [place for place in log.spare() if not text[place] and not _is_bookkeeping(log, place)]
+    empty = [place for place in numeric if not np.isfinite(log.body[:, [place]].values).any()]
     if len(empty or numeric) == 1:
         log.places["reward"] = empty or numeric
     elif numeric and text[1:].any():
@@ -274,16 +252,14 @@ def _assign_reward(log: Log, spare: list[int], before_results: bool) -> None:
 
 def _is_factor(log: Log, place: int, is_matrix: bool) -> bool:
     """False for a column that cannot change the answer. One that could, but is no factor, is refused."""
-    body = log.body
     name = log.names[place]
-    cells = body.filled(place)
-    if len(body.cols([place]).used()) == 1:
-        return bool(cells.size)
-    values = body.values[cells]
-    if roles.is_named(name, "time") and np.isfinite(values).all() and values.min() > 1e8:  # Unix time
-        return False
-    if place in date_columns(body):
-        if 2 * len(np.unique(cells)) <= len(cells):
+    cells = log.body.column(place)
+    if len(log.body[:, [place]].used()) == 1:
+        return len(cells) > 0
+    if roles.is_named(name, "time") and np.isfinite(cells.values).all() and cells.values.min() > 1e8:
+        return False  # Unix time
+    if cells.is_dated(0):
+        if 2 * len(cells.used()) <= len(cells):
             log.refuse(place, "holds dates, which could matter", "factor")
         return False
     if "reward" not in log.places:
@@ -292,9 +268,9 @@ def _is_factor(log: Log, place: int, is_matrix: bool) -> bool:
         if log.name("reward") != name and not roles.is_named(log.name("reward"), "reward", own=True):
             return False  # the user chose another
         log.refuse(place, "could be a second reward", "reward or factor")
-    tried = np.isfinite(body.values[log.cells("reward").codes[:, 0]])
-    if not body.codes[tried, place].all() and (is_matrix or 2 * len(cells) <= len(body)):
+    tried = np.isfinite(log.cells("reward").values[:, 0])
+    if not log.body.codes[tried, place].all() and (is_matrix or 2 * len(cells) <= len(tried)):
         log.refuse(place, "could change the answer, but has blanks", "factor")
-    if tried.all() and body.is_distinct(place) and len(body) >= (3 if is_matrix else _MANY_LINES):
+    if tried.all() and cells.is_distinct(0) and len(tried) >= (3 if is_matrix else _MANY_LINES):
         log.refuse(place, "could change the answer, but has a new value on every line", "factor")
     return True

@@ -4,8 +4,7 @@ import numpy as np
 
 from . import roles
 from .cells import Status
-from .grid import BLANK, Grid
-from .layout import quoted
+from .grid import Grid, are_counts, quoted
 from .moves import ARROW
 
 _ALIKE = (
@@ -16,10 +15,9 @@ _ALIKE = (
 
 def find_kind(grid: Grid, chosen: roles.Chosen, before_results: bool) -> str:
     """One of ``KINDS``. With ``before_results``, the table may have no column of results yet."""
-    names = grid.row_text(0)
-    body = grid.rows(slice(1, None))
+    names = grid.header
     found = roles.matches(names, chosen, grid.columns.tolist())
-    if "path" in found and "path" not in chosen and not _share_of_journeys(body, found["path"][0]):
+    if "path" in found and "path" not in chosen and not _share_of_journeys(grid.body, found["path"][0]):
         del found["path"]
     kinds = roles.allowed_kinds(None, chosen)
     complete = [kind for kind in kinds if set(roles.NEEDED[kind]) <= set(found)]
@@ -33,40 +31,36 @@ def find_kind(grid: Grid, chosen: roles.Chosen, before_results: bool) -> str:
             return kind
     if chosen.keys() - {"verbatim"}:
         return (complete or [kind for kind in kinds if kind != "steps"] or kinds)[0]
-    is_corner = found.get("state") == [0] and body.is_distinct(0) and len(names) > 1  # of a matrix
+    is_corner = found.get("state") == [0] and grid.body.is_distinct(0) and len(names) > 1  # of a matrix
     if "state" in own and "reward" not in found and not is_corner:
         return "trajectory"
     return _by_content(grid, found, before_results)
 
 
 def _by_content(grid: Grid, found: roles.Places, before_results: bool) -> str:
-    names = grid.row_text(0)
-    body = grid.rows(slice(1, None))
-    text = body.text_columns()
+    names, body = grid.header, grid.body
+    text = body.text_columns
     for place in np.flatnonzero(text).tolist():
-        if _share_of_journeys(body, place) > 0.5 and ("reward" not in found or len(names) == 2):
+        if ("reward" not in found or len(names) == 2) and _share_of_journeys(body, place) > 0.5:
             raise ValueError(
                 f"{names[place]!r} may hold journeys, such as a > b > c: say --columns "
                 f"path={grid.columns[place]} if it does, or else --kind rewards, matrix or trajectory"
             )
     if len(names) == 1:
-        if not grid.wordy().any():
-            return "matrix"
-        if not grid.is_distinct(0):
-            return "trajectory"
-        raise ValueError(
-            "it has one column, in which nothing occurs twice: part the columns of a table by commas, "
-            "semicolons, tabs, bars or spaces, or say --kind trajectory"
-        )
-    headed = grid.rows(slice(1)).wordy()[0, 1:].all()
+        if grid.wordy.any() and grid.is_distinct(0):
+            raise ValueError(
+                "it has one column, in which nothing occurs twice: part the columns of a table by commas, "
+                "semicolons, tabs, bars or spaces, or say --kind trajectory"
+            )
+        return "trajectory" if grid.wordy.any() else "matrix"
     repeats = not body.is_distinct(0)
-    is_log = text.sum() > 1 or (headed and ((repeats and not text[0]) or _is_design(body)))
+    is_log = text.sum() > 1 or (grid[:1, 1:].wordy.all() and ((repeats and not text[0]) or _is_design(body)))
     rewards = [roles.plain(names[place]) for place in found.get("reward", ())]
     if rewards:
-        is_empty = (body.cols(found["reward"]).statuses() != Status.RESULT).all()
+        is_empty = (body[:, found["reward"]].statuses != Status.RESULT).all()
         if is_log or repeats or is_empty or (len(names) > 2 and rewards[0] in ("reward", "result")):
             return "rewards"
-    if _lists_levels(body, names, before_results):
+    if all(names) and _lists_levels(body, before_results):
         return "levels"
     names_results = set(rewards) - {"mean"} and (not text.any() or len(names) - 1 in found["reward"])
     if not is_log and not (names_results and len(names) > 2):
@@ -80,32 +74,29 @@ def _by_content(grid: Grid, found: roles.Places, before_results: bool) -> str:
             "If it is a matrix, say --labels both, or --labels columns if its rows have none"
         )
     is_timed = {"episode", "time"} <= found.keys() and "col" not in found
-    if len(names) == 3 and text.sum() == 2 and (is_timed or _counts_moves(body, text)):
+    if len(names) == 3 and text.sum() == 2 and (is_timed or _counts_moves(body)):
         raise ValueError(_ALIKE)
     return "rewards"
 
 
 def _share_of_journeys(body: Grid, place: int) -> float:
-    used = body.cols([place]).used()
+    used = body[:, [place]].used()
     return sum(bool(ARROW.search(body.texts[code][1:-1])) for code in used) / max(len(used), 1)
 
 
-def _is_design(body: Grid) -> bool:
+def _is_design(body: Grid) -> bool | np.bool_:
     """Whether the columns after the first are settings, each used again and again, and one of results."""
     counts = (np.unique(column, return_counts=True)[1] for column in body.codes.T[1:])
-    *settings, results = np.sort([np.count_nonzero(count == 1) for count in counts])  # values seen once
-    is_full = bool(body.codes[:, 1:-1].all())
-    return is_full and len(settings) > 1 and not any(settings) and 2 * int(results) > len(body)
+    *settings, results = sorted(int(np.sum(count == 1)) for count in counts)  # values seen once
+    return len(settings) > 1 and not any(settings) and 2 * results > len(body) and body.codes[:, 1:-1].all()
 
 
-def _lists_levels(body: Grid, names: list[str], before_results: bool) -> bool:
+def _lists_levels(body: Grid, before_results: bool) -> bool:
     """Whether each column lists distinct levels from the top down, and they make no matrix or log."""
-    filled = body.codes != BLANK
-    if not all(names) or not filled.any(axis=0).all() or (filled[1:] > filled[:-1]).any():
+    filled, text = body.filled, body.text_columns
+    from_the_top = filled.any(axis=0).all() and (filled[1:] <= filled[:-1]).all()
+    if not from_the_top or not all(map(body.is_distinct, range(len(text)))):
         return False
-    if not all(body.is_distinct(place) for place in range(len(names))):
-        return False
-    text = body.text_columns()
     short = ~filled[-1]
     numeric = np.count_nonzero(~text)  # a matrix with notes has more of these than of text
     if short[0] or ((short & text).any() and numeric <= text.sum()):
@@ -113,16 +104,15 @@ def _lists_levels(body: Grid, names: list[str], before_results: bool) -> bool:
     if text.sum() > 1:
         return before_results and numeric < text.sum()
     # Settings rise, each through a range of its own, and results do not.
-    columns = sorted((body.values[body.filled(place)] for place in np.flatnonzero(~text).tolist()), key=min)
-    rising = all(len(column) > 1 for column in columns) and (np.diff(np.concatenate(columns)) > 0).all()
+    columns = sorted((body.column(place).values[:, 0] for place in np.flatnonzero(~text).tolist()), key=min)
+    joined = np.concatenate(columns)
+    rising = all(len(column) > 1 for column in columns) and (joined[:-1] < joined[1:]).all()
     return bool(before_results and short.any() and rising)
 
 
-def _counts_moves(body: Grid, text: np.ndarray) -> bool:
+def _counts_moves(body: Grid) -> bool:
     """Whether two columns draw on one set of labels, and a third could count the moves between them."""
-    counts = body.values[body.codes[:, ~text]]
-    if not np.isfinite(counts).all():
-        return False
-    first, second = map(np.unique, body.codes.T[text])
+    counts = body[:, ~body.text_columns].values
+    first, second = map(np.unique, body.codes.T[body.text_columns])
     shared = 2 * len(np.intersect1d(first, second)) >= min(len(first), len(second))
-    return bool(shared and (counts >= 0).all() and (counts % 1 == 0).all())
+    return bool(shared and are_counts(counts))

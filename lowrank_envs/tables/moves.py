@@ -1,8 +1,11 @@
 """Logs of transitions: pairs, trajectories, journeys, and steps with actions and rewards."""
 
 import re
+import warnings
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -10,12 +13,9 @@ from ..support.checks import Bools, Floats, Ints
 from ..support.labels import refuse_ids
 from . import roles
 from .columns import Log
-from .grid import BLANK, Grid, Labels
-from .source import Source
-from .times import order_in_time
+from .grid import BLANK, Grid, Labels, quoted
 
-ARROW = re.compile(r"[-=]*>+(?!=)|→")
-"""What parts the states of a journey that is written in one cell."""
+ARROW = re.compile(r"[-=]*>+(?!=)|→")  # parts the states of a journey that is written in one cell
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,8 @@ class Pairs:
     def __str__(self) -> str:
         form = {0: "transition pairs", 1: "a trajectory"}.get(self.n_trajectories)
         form = form or f"{self.n_trajectories:,} trajectories"
-        return f"{form}: {_total(self):,.12g} transitions between {len(self.labels):,} states"
+        total = len(self.states) if self.weights is None else self.weights.sum()
+        return f"{form}: {total:,.12g} transitions between {len(self.labels):,} states"
 
 
 @dataclass(frozen=True)
@@ -77,11 +78,8 @@ class Steps:
 
     def __str__(self) -> str:
         sizes = f"{len(self.labels):,} states and {len(self.action_labels):,} actions"
-        return f"a log of {_total(self):,.12g} steps with {sizes}"
-
-
-def _total(moves: Pairs | Steps) -> float:
-    return len(moves.states) if moves.weights is None else float(moves.weights.sum())
+        total = len(self.states) if self.weights is None else self.weights.sum()
+        return f"a log of {total:,.12g} steps with {sizes}"
 
 
 def to_pairs(log: Log) -> Pairs:
@@ -97,11 +95,31 @@ def to_journeys(log: Log) -> Pairs:
     sizes = [len(path) - 1 for path in paths]
     if not any(sizes):
         raise ValueError(f"{log.name('path')!r} has no journey of two states, such as a > b")
-    pairs = (list(pair) for path in paths for pair in pairwise(path))
-    grid = Grid.of(Source(zip(cells.lines.repeat(sizes).tolist(), pairs, strict=True)))
+    pairs = (pair for path in paths for pair in pairwise(path))
+    grid = Grid.of(zip(cells.lines.repeat(sizes).tolist(), pairs, strict=True))
     moves, labels = _states(log, replace(grid, columns=cells.columns.repeat(2)))
     counts = log.counts()
     return Pairs(moves[:, 0], moves[:, 1], labels, weights=None if counts is None else counts.repeat(sizes))
+
+
+def to_trajectories(log: Log) -> Pairs:
+    """The steps within each episode, in order of time. A line with no state breaks its trajectory."""
+    cells = log.cells("state")
+    known = (cells.filled if cells.wordy.any() else np.isfinite(cells.values))[:, 0]  # NA is no number
+    states = np.full(len(cells), -1)
+    states[known, None], labels = _states(log, cells[known])
+    episodes = _episodes(log)
+    order = _order(log, episodes)
+    path = states[order]
+    joined = (np.diff(episodes[order]) == 0) & (path[:-1] >= 0) & (path[1:] >= 0)
+    if not joined.any():
+        raise ValueError("a trajectory needs at least two states")
+    notes = []
+    if (np.diff(order)[joined] < 0).any():
+        notes.append(f"Put the lines in order of {log.name('time')!r}.")
+    if not known.all():
+        notes.append(f"{np.count_nonzero(~known):,} line(s) have no state: each breaks its trajectory.")
+    return Pairs(path[:-1][joined], path[1:][joined], labels, int(episodes.max()) + 1, tuple(notes))
 
 
 def to_steps(log: Log) -> Steps:
@@ -110,20 +128,19 @@ def to_steps(log: Log) -> Steps:
         log, episodes = _by_episode(log)
     cut = _flags(log, "truncated")
     ended = _flags(log, "terminated")
-    if "terminated" in log.places and "termin" not in roles.plain(log.name("terminated")):
+    if "termin" not in roles.plain(log.name("terminated")):
         ended &= ~cut  # `done` is also set at a time limit
+    cells = log.cells("state", "next_state")
     kept = np.ones(len(ended), bool)
     notes: list[str] = []
-    if episodes is None or "next_state" in log.places:
-        cells = log.cells("state", "next_state")
-    else:
+    if episodes is not None and "next_state" not in log.places:
         cells, ended, kept, notes = _next_lines(log, episodes, ended, cut)
     # Where an episode ends the next state does not matter, and may be missing.
     states, next_states = cells.codes.T
-    unnamed = ended & np.isnan(cells.values[next_states]) & ~np.isin(next_states, states[states != BLANK])
-    cells = replace(cells, codes=np.column_stack([states, np.where(unnamed, states, next_states)]))
-    moves, labels = _states(log, cells.rows(kept))
-    log = replace(log, body=log.body.rows(kept))
+    unnamed = ended & np.isnan(cells.values[:, 1]) & ~np.isin(next_states, states[states != BLANK])
+    next_states[unnamed] = states[unnamed]
+    moves, labels = _states(log, cells[kept])
+    log = replace(log, body=log.body[kept])
     actions, action_labels = log.labels(log.cells("action"), "action")
     refuse_ids(f"column {log.name('action')!r}", len(actions), (len(action_labels), len(labels)))
     rewards = log.cells("reward").numbers()
@@ -147,27 +164,26 @@ def _by_episode(log: Log) -> tuple[Log, Ints]:
     if "episode" not in log.places and (np.diff(order) < 0).any():
         raise ValueError(f"it is not in order of {log.name('time')!r}: sort it, or add a column 'episode'")
     starts = (np.diff(episodes[order]) != 0) | stops[order[:-1]]
-    log = replace(log, body=log.body.rows(order))
-    if "next_state" not in log.places and "time" in log.places and "step" in roles.plain(log.name("time")):
-        numbers = log.body.cols(log.places["time"][:1])
+    log = replace(log, body=log.body[order])
+    if "next_state" not in log.places and "step" in roles.plain(log.name("time")):
+        numbers = log.cells("time")[:, :1]
         gaps = np.diff(numbers.numbers()[:, 0])
         skips = ~starts & (gaps > gaps[~starts].min(initial=np.inf))
-        numbers.refuse(np.append(False, skips), "follows missing steps: add them, or a column 'next_state'")
+        numbers[1:].refuse(skips, "follows missing steps: add them, or a column 'next_state'")
     return log, np.append(0, np.cumsum(starts))
 
 
 def _next_lines(log: Log, episodes: Ints, ended: Bools, cut: Bools) -> tuple[Grid, Bools, Bools, list[str]]:
     """Each state beside that of its episode's next line; the ends; the lines that are whole steps; notes."""
-    last = np.append(np.diff(episodes) != 0, True)
+    last = np.diff(episodes, append=-1) != 0
     cells = log.cells("state", "state")
-    states = cells.codes[:, 0]
-    cells = replace(cells, codes=np.column_stack([states, np.where(last, BLANK, np.roll(states, -1))]))
+    cells.codes[:, 1] = np.where(last, BLANK, np.roll(cells.codes[:, 0], -1))
     notes = []
     if "terminated" not in log.places:
         ended = last & ~cut
         notes.append("It has no column 'terminated', so each episode is taken to end with its last line.")
     # A last line with no action only says where the step before it led.
-    arrivals = last & np.isnan(log.body.values[log.cells("action", "reward").codes]).all(axis=1)
+    arrivals = last & np.isnan(log.cells("action", "reward").values).all(axis=1)
     ended = ended | (np.roll(ended & arrivals, -1) & ~last)
     unknown = last & ~ended & ~arrivals
     if unknown.any():
@@ -175,61 +191,14 @@ def _next_lines(log: Log, episodes: Ints, ended: Bools, cut: Bools) -> tuple[Gri
     return cells, ended, ~unknown & ~arrivals, notes
 
 
-def to_trajectories(log: Log) -> Pairs:
-    """The steps within each episode, in order of time. A line with no state breaks its trajectory."""
-    cells = log.cells("state")
-    known = cells.codes[:, 0] != BLANK
-    if not cells.wordy().any():  # among numbers, NA is no label
-        known = ~np.isnan(cells.values[cells.codes[:, 0]])
-    states = np.full(len(cells), -1)
-    found, labels = _states(log, cells.rows(known))
-    states[known] = found[:, 0]
-    episodes = _episodes(log)
-    order = _order(log, episodes)
-    path = states[order]
-    joined = (np.diff(episodes[order]) == 0) & (path[:-1] >= 0) & (path[1:] >= 0)
-    if not joined.any():
-        raise ValueError("a trajectory needs at least two states")
-    notes = []
-    if (np.diff(order)[joined] < 0).any():
-        notes.append(f"Put the lines in order of {log.name('time')!r}.")
-    if not known.all():
-        notes.append(f"{np.count_nonzero(~known):,} line(s) have no state: each breaks its trajectory.")
-    return Pairs(path[:-1][joined], path[1:][joined], labels, int(episodes.max()) + 1, tuple(notes))
-
-
-def _episodes(log: Log) -> Ints:
-    """Each line's episode, numbered as they appear. A user's sessions are told apart by both columns."""
-    episodes = np.zeros(len(log.body), np.int64)
-    for place in log.places.get("episode", ()):
-        codes = log.body.codes[:, place]
-        log.body.cols([place]).refuse((codes == BLANK) & ("next_state" not in log.places), "names no episode")
-        keys = episodes * len(log.body.texts) + codes
-        _, first, which = np.unique(keys, return_index=True, return_inverse=True)
-        episodes = first.argsort().argsort()[which]
-    return episodes
-
-
-def _order(log: Log, episodes: Ints) -> Ints:
-    places = log.places.get("time", [])
-    orders = [order_in_time(log.body.cols([place]), log.names[place], episodes) for place in places]
-    if any(not np.array_equal(order, orders[0]) for order in orders):
-        rivals = " and ".join(repr(log.names[place]) for place in places)
-        raise ValueError(f"{rivals} put the lines in different orders: choose with --columns time=NAME")
-    return orders[0] if orders else np.argsort(episodes, kind="stable")
-
-
 def _flags(log: Log, role: str) -> Bools:
-    if role not in log.places:
-        return np.zeros(len(log.body), bool)
     cells = log.cells(role)
     answers = {"yes": 1.0, "no": 0.0, "": 0.0}
-    values = cells.values.copy()
+    values = cells.text_values.copy()
     for code in cells.used().tolist():
         values[code] = answers.get(cells.texts[code].lower(), values[code])
-    flags = values[cells.codes]
-    cells.refuse((flags != 0) & (flags != 1), "should be 0, 1, true or false")
-    return flags[:, 0] == 1
+    cells.refuse(~np.isin(values[cells.codes], (0, 1)), "should be 0, 1, true or false")
+    return values[cells.codes].sum(axis=1) > 0
 
 
 def _states(log: Log, cells: Grid) -> tuple[Ints, Labels]:
@@ -238,3 +207,56 @@ def _states(log: Log, cells: Grid) -> tuple[Ints, Labels]:
     states, labels = log.labels(cells, "state")
     refuse_ids(f"column {cells.columns[0]}", len(cells), (len(labels), len(labels)))
     return states, labels
+
+
+def _episodes(log: Log) -> Ints:
+    """Each line's episode, numbered as they appear. A user's sessions are told apart by both columns."""
+    cells = log.cells("episode")
+    cells.refuse(~cells.filled & ("next_state" not in log.places), "names no episode")
+    episodes = np.zeros(len(cells), np.int64)
+    for codes in cells.codes.T:
+        _, first, which = np.unique(episodes * len(cells.texts) + codes, True, True)
+        episodes = first.argsort().argsort()[which]
+    return episodes
+
+
+def _order(log: Log, episodes: Ints) -> Ints:
+    """The lines, one episode after another and each in order of time. All readings of it must agree."""
+    names = quoted([log.names[place] for place in log.columns("time")])
+    advice = f"or keep the file's order with --skip {names}"
+    filed = np.argsort(episodes, kind="stable")
+    joined = np.diff(episodes[filed]) == 0
+    orders = []
+    for times in (times for place in log.columns("time") for times in _times(log.body[:, [place]], advice)):
+        # Lines of equal time keep the file's order, forwards or backwards, if the file has one.
+        steps = np.diff(times[filed])[joined]
+        direction = 1 if (steps >= 0).all() else -1
+        orders.append(np.lexsort((direction * np.arange(len(times)), times, episodes)))
+        if (direction * steps < 0).any() and (np.diff(times[orders[-1]])[joined] == 0).any():
+            raise ValueError(
+                f"{names} repeats and is out of order, as if there were several trajectories: "
+                f"name the column that tells them apart with --columns episode=NAME, {advice}"
+            )
+    if any(not np.array_equal(order, orders[0]) for order in orders):
+        if len(log.columns("time")) > 1:
+            raise ValueError(f"{names} put the lines in different orders: choose with --columns time=NAME")
+        raise ValueError(f"the day or the month may come first in {names}: write 2026-03-30, {advice}")
+    return orders[0] if orders else filed
+
+
+def _times(column: Grid, advice: str) -> list[np.ndarray]:
+    """The time of each line, in each way that all can be read: as numbers, ISO dates, day or month first."""
+    column.refuse(np.isnan(column.values), f"is no time: fill it in, {advice}")
+    if not column.wordy.any():
+        return [column.numbers()[:, 0]]
+    import pandas as pd
+
+    used, lines = np.unique(column.codes[:, 0], return_inverse=True)
+    read = partial(pd.to_datetime, [column.texts[code] for code in used], errors="coerce", utc=True)
+    with warnings.catch_warnings(action="ignore"):
+        readings: list[Any] = [read(format="ISO8601")]
+        if readings[0].hasnans:
+            readings = [read(dayfirst=False), read(dayfirst=True)]
+    unread = min((reading.isna() for reading in readings), key=np.sum)
+    column.refuse(unread[lines], f"is no date like the others: write it as 2026-03-30, {advice}")
+    return [reading.asi8[lines] for reading in readings if not reading.hasnans]

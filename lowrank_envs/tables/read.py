@@ -1,29 +1,28 @@
 """The one reader behind every command and ``means=``."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..support import checks
 from . import formats, layout, moves, roles
 from .columns import Log, find_roles
-from .grid import Grid
+from .grid import Labels
 from .kinds import find_kind
 from .matrix import SIDES, Labelled, Matrix, to_matrix
 from .moves import Pairs, Steps
-from .results import FactorLog, RewardLog, as_log, matrix_sides, to_factor_log, to_levels, to_reward_log
+from .results import FactorLog, RewardLog, as_log, squeezed, to_factor_log, to_levels
 
 if TYPE_CHECKING:
     from pandas import DataFrame
 
 Table = Matrix | RewardLog | FactorLog | Pairs | Steps
-Skip = str | int | Sequence[str | int]
-_FROM_LOG: dict[str, Callable[[Log], Table]] = {
+_FROM_LOG: dict[str, Callable[[Log], FactorLog | Pairs | Steps]] = {
     "rewards": to_factor_log,
     "pairs": moves.to_pairs,
     "trajectory": moves.to_trajectories,
@@ -39,7 +38,7 @@ def read_table(
     labels: Labelled = None,
     *,
     sheet: str | int | None = None,
-    skip: Skip = (),
+    skip: roles.Names = (),
 ) -> Table:
     """Read a matrix or a log. A column that could change the answer is used, or refused by name.
 
@@ -61,8 +60,8 @@ def read_table(
         ValueError: if the file is damaged or ambiguous. The message names the cause.
     """
     table = _read(path, kind, columns, labels, sheet, skip, before_results=False)
-    if isinstance(table, FactorLog) and table.form == "log" and len(matrix_sides(table)) == 2:
-        return to_reward_log(table)
+    if isinstance(table, FactorLog) and table.form == "log" and len(squeezed(table).names) == 2:
+        return RewardLog(table)
     return table
 
 
@@ -73,7 +72,7 @@ def read_log(
     labels: Labelled = None,
     *,
     sheet: str | int | None = None,
-    skip: Skip = (),
+    skip: roles.Names = (),
 ) -> FactorLog:
     """Read the state of an experiment: a log or a matrix, with or without results, or a list of levels.
 
@@ -112,87 +111,97 @@ def read_matrix(path: str | os.PathLike[str], labels: Labelled = None) -> Matrix
     return table
 
 
+@dataclass(frozen=True)
+class Features:
+    """Descriptors of a factor's levels.
+
+    Attributes:
+        factor: the name above the levels; empty if the corner is blank.
+        levels: the levels, as text.
+        names: the name of each descriptor.
+        values: (levels, descriptors), with NaN for blanks.
+    """
+
+    factor: str
+    levels: Labels
+    names: Labels
+    values: checks.Floats
+
+
+def read_features(path: str | os.PathLike[str], sheet: str | int | None = None) -> Features:
+    """Read a table whose first column lists the levels of a factor, and whose others describe them.
+
+    Args:
+        path: a file in any format that ``read_table`` takes.
+        sheet: the name or number (from 1) of a workbook's sheet.
+
+    Returns:
+        The descriptors, in the order of the file.
+    """
+    with _noting(path) as notes:
+        source = formats.open_source(Path(path).expanduser(), sheet, notes)
+        grid = layout.find_table(source, "matrix", {}, notes)
+        if len(grid.columns) > 2 and layout.is_index(grid.body, grid.header[0]) and grid.body.text_columns[1]:
+            grid = grid[:, 1:]
+        if len(grid) < 2 or len(grid.columns) < 2:
+            raise ValueError("it needs a header, a column of levels and at least one column of numbers")
+        factor, *names = grid.header
+        codes, levels = grid[1:, :1].labels(factor or "level")
+        grid[1:, :1].refuse(np.bincount(codes[:, 0])[codes] > 1, "is described twice")
+        values = [grid[1:, [place]].numbers() for place in range(1, len(grid.columns))]
+        return Features(factor, tuple(levels[code] for code in codes[:, 0]), tuple(names), np.hstack(values))
+
+
 @contextmanager
-def named(path: "str | os.PathLike[str] | DataFrame") -> Iterator[None]:
-    """An error within the block is told with the name of the file."""
+def _noting(path: Any) -> Iterator[list[str]]:
+    """A list for notes on a file. An error within the block is told with the file's name, and with those."""
+    notes: list[str] = []
     try:
-        yield
+        yield notes
     except (OSError, ValueError) as error:
-        raise ValueError(f"{path if isinstance(path, str | os.PathLike) else 'the table'}: {error}") from None
+        name = path if isinstance(path, str | os.PathLike) else "the table"
+        raise ValueError(f"{name}: {error}. {' '.join(notes)}" if notes else f"{name}: {error}") from None
 
 
 def _read(
-    path: "str | os.PathLike[str] | DataFrame",
-    kind: str | None,
-    columns: roles.Columns | None,
-    labels: Labelled,
-    sheet: str | int | None,
-    skip: Skip,
-    before_results: bool,
-) -> Table:
+    path: Any, kind: str | None, columns: Any, labels: Labelled, sheet: Any, skip: Any, before_results: bool
+) -> Matrix | FactorLog | Pairs | Steps:
+    if isinstance(labels, bool):
+        labels = "both" if labels else "none"
     if kind is not None:
         checks.one_of(kind, "kind", roles.KINDS)
     if labels is not None:
-        if not isinstance(labels, bool):
-            checks.one_of(labels, "labels", [side for side in SIDES if isinstance(side, str)])
+        checks.one_of(labels, "labels", SIDES)
         kind = kind or "matrix"
-    if (kind in ("matrix", "levels") and columns) or (kind != "matrix" and labels is not None):
+    if (kind in ("matrix", "levels") and columns) or (kind != "matrix" and labels):
         raise ValueError("labels are an option for a matrix, and columns for a log")
     chosen = roles.by_role(columns or {})
-    skip = roles.listed(skip)
-    with named(path):
+    with _noting(path) as notes:
         file = Path(path).expanduser() if isinstance(path, str | os.PathLike) else None
-        plain = not (chosen or skip or sheet or any(SIDES[labels or False]))
-        if file and plain and file.suffix.lower() == ".npy":
+        stamp = formats.stamp(file) if file else (0, 0)  # before a change can slip in
+        as_stored = not (chosen or skip or sheet) and labels in (None, "none")
+        if file and file.suffix.lower() == ".npy" and as_stored:
             array = formats.load_array(file)
             if array.ndim == 1 and array.dtype.kind in "iuU":
                 kind = kind or "trajectory"
             if kind in (None, "matrix") and array.dtype.kind != "U":  # too many numbers to go through text
-                values = np.array(array, np.float64, ndmin=2)
-                checks.finite(np.where(np.isnan(values), 0.0, values), "its numbers")
-                return Matrix(values)
-        stamp = layout.stamp(file) if file and file.exists() else (0, 0)  # before a change can slip in
-        source = formats.open_source(file, sheet) if file else formats.open_frame(path)
-        sheets = []
-        if sheet is None and source.other_sheets:
-            others = layout.quoted(list(source.other_sheets))
-            sheets.append(f"Read the first sheet, {source.sheet!r}; --sheet chooses {others}.")
-        try:
-            grid, notes = layout.find_table(source, kind, chosen)
-            kept = layout.without_skipped(grid, skip)
-            table, cells = _interpret(kept, kind, chosen, labels, before_results)
-        except ValueError as error:
-            raise ValueError(". ".join([str(error), *sheets])) from None
+                checks.finite(array[~np.isnan(array)], "its numbers")
+                return Matrix(np.array(array, np.float64, ndmin=2))
+        source = formats.open_source(file, sheet, notes) if file else formats.open_frame(path)
+        whole = layout.find_table(source, kind, chosen, notes)
+        grid = layout.without_skipped(whole, roles.listed(skip))
+        unindexed = grid if labels or chosen else layout.without_index(grid)
+        found = kind or find_kind(unindexed, chosen, before_results)
+        table: Matrix | FactorLog | Pairs | Steps
+        if found == "matrix":
+            notes += ["Column 1 only numbers the lines."] * (unindexed is not grid)
+            table, cells = to_matrix(unindexed, labels)
+        elif found == "levels":
+            table, cells = to_levels(unindexed), grid.body
+        else:
+            log = find_roles(grid, found, chosen, forced=kind is not None, before_results=before_results)
+            notes += log.notes()
+            table, cells = _FROM_LOG[found](log), log.body
         if file and isinstance(table, Matrix | FactorLog):
-            origin = layout.Origin(file.absolute(), stamp, source.sheet, grid, cells)
-            table = replace(table, origin=origin)
-        return replace(table, notes=(*sheets, *notes, *table.notes))
-
-
-def _interpret(
-    grid: Grid, kind: str | None, chosen: roles.Chosen, labels: Labelled, before_results: bool
-) -> tuple[Table, Grid]:
-    """The table, and the cells that hold its data."""
-    unindexed = grid if labels is not None or chosen else _without_index(grid)
-    forced = kind is not None
-    kind = kind or find_kind(unindexed, chosen, before_results)
-    if kind == "matrix":
-        matrix, cells = to_matrix(unindexed, labels)
-        notes = () if unindexed is grid else ("Column 1 only numbers the lines.",)
-        return replace(matrix, notes=notes), cells
-    if kind == "levels":
-        return to_levels(unindexed), grid.rows(slice(1, None))
-    log = find_roles(grid, kind, chosen, forced=forced, before_results=before_results)
-    table = _FROM_LOG[kind](log)
-    return replace(table, notes=(*log.notes(), *table.notes)), log.body
-
-
-def _without_index(grid: Grid) -> Grid:
-    """Drop a first column that numbers the lines, if the labels stand in another."""
-    body = grid.rows(slice(1, None))
-    corner = grid.row_text(0)[0]
-    if len(grid.columns) < (4 if corner else 3) or not layout.is_index(body, corner):
-        return grid
-    if roles.matches([corner], {}) or not body.text_columns().any():
-        return grid
-    return grid.cols(slice(1, None))
+            table = replace(table, origin=formats.Origin(file.absolute(), stamp, source.sheet, whole, cells))
+        return replace(table, notes=(*notes, *table.notes))

@@ -1,21 +1,17 @@
 """The one table of results, ``FactorLog``: a line for each run, with its levels and what became of it."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from ..support.checks import Bools, Floats, Ints, require_memory
+from ..support.checks import Floats, Ints, require_memory
 from ..support.labels import refuse_ids
-from . import cells
-from .cells import Status
+from .cells import Status, value
 from .columns import Log
-from .grid import BLANK, Grid, Labels
-from .layout import Origin, quoted
+from .formats import Origin
+from .grid import BLANK, Grid, Labels, quoted
 from .matrix import Matrix
-
-RESULT_NAME = "result"
-"""The name of the column of results, where a file has none yet."""
 
 
 @dataclass(frozen=True)
@@ -35,7 +31,7 @@ class FactorLog:
             cell that is not untried.
         notes: what the reader left out or assumed.
         origin: the file, for ``add_lines``.
-        offered: for each factor, which of its levels stand on an untried line; None for a matrix.
+        offered: by the name of a factor, those of its levels that stand on an untried line of a log.
     """
 
     names: Labels
@@ -45,11 +41,11 @@ class FactorLog:
     status: np.ndarray
     weights: Floats
     lines: Ints
-    reward_name: str = RESULT_NAME
+    reward_name: str = "result"
     form: str = "log"
     notes: tuple[str, ...] = ()
     origin: Origin | None = field(default=None, repr=False, compare=False)
-    offered: tuple[Bools, ...] | None = field(default=None, repr=False, compare=False)
+    offered: dict[str, Labels] = field(default_factory=dict, repr=False, compare=False)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -59,11 +55,8 @@ class FactorLog:
     @property
     def numbers(self) -> tuple[Floats | None, ...]:
         """For each factor, its levels as numbers; None unless they are distinct numbers."""
-        found = (np.array([cells.value(level) for level in levels]) for levels in self.levels)
-        return tuple(
-            values if np.isfinite(values).all() and len(set(values)) == len(values) else None
-            for values in found
-        )
+        found = (np.array([value(level) for level in levels]) for levels in self.levels)
+        return tuple(each if len(set(each[np.isfinite(each)])) == len(each) else None for each in found)
 
     def __str__(self) -> str:
         shape = " x ".join(map(str, self.shape))
@@ -88,38 +81,45 @@ class FactorLog:
             return (totals / np.bincount(flat, self.weights[seen], size)).reshape(self.shape)
 
 
-@dataclass(frozen=True)
+def squeezed(log: FactorLog) -> FactorLog:
+    """The log without its factors of one level, if that leaves a matrix."""
+    kept = [factor for factor, size in enumerate(log.shape) if size > 1]
+    if log.names[:2] == ("row", "col") and set(kept) <= {0, 1}:
+        kept = [0, 1]
+    if len(kept) != 2:
+        return log
+    names, levels = zip(*((log.names[factor], log.levels[factor]) for factor in kept), strict=True)
+    return replace(log, names=names, levels=levels, entries=log.entries[:, kept])
+
+
 class RewardLog:
-    """The results of a log of two factors, as the estimators of a matrix take them.
+    """A ``FactorLog`` of two factors, as the estimators of a matrix take it.
 
     Attributes:
         rows: the row of each reward, as an index into ``row_labels``.
         cols: its column, as an index into ``col_labels``.
         rewards: the rewards.
+        weights: how many results each reward is the mean of; None if each is one.
         row_labels: the name of each row, tried or not.
         col_labels: the name of each column.
+        shape: the numbers of rows and columns.
         notes: what the reader left out or assumed.
-        weights: how many results each reward is the mean of; None if each is one.
         whole: the same with the lines that have no result, which ``as_log`` returns.
     """
 
-    rows: Ints
-    cols: Ints
-    rewards: Floats
-    row_labels: Labels
-    col_labels: Labels
-    notes: tuple[str, ...]
-    weights: Floats | None
-    whole: FactorLog = field(repr=False, compare=False)
-
-    @property
-    def shape(self) -> tuple[int, int]:
-        """The numbers of rows and columns."""
-        return len(self.row_labels), len(self.col_labels)
+    def __init__(self, whole: FactorLog) -> None:
+        log = squeezed(whole)
+        seen = log.status == Status.RESULT
+        self.rows, self.cols = log.entries[seen].T.copy()
+        self.rewards = log.rewards[seen]
+        self.weights = None if (log.weights == 1).all() else log.weights[seen]
+        self.row_labels, self.col_labels = log.levels
+        self.shape = len(self.row_labels), len(self.col_labels)
+        self.notes = log.notes
+        self.whole = whole
 
     def __str__(self) -> str:
-        results = len(self.rewards) if self.weights is None else self.weights.sum()
-        return f"a reward log of {results:,.12g} results in a {self.shape[0]} x {self.shape[1]} matrix"
+        return str(squeezed(self.whole))
 
     def cell_means(self) -> Matrix:
         """Average the results of each cell.
@@ -131,22 +131,6 @@ class RewardLog:
         return Matrix(self.whole.means().reshape(self.shape), self.row_labels, self.col_labels, notes)
 
 
-def to_reward_log(log: FactorLog) -> RewardLog:
-    sides = matrix_sides(log)
-    seen = log.status == Status.RESULT
-    rows, cols = (log.entries[seen, side] for side in sides)
-    row_labels, col_labels = (log.levels[side] for side in sides)
-    weights = None if (log.weights == 1).all() else log.weights[seen]
-    return RewardLog(rows, cols, log.rewards[seen], row_labels, col_labels, log.notes, weights, log)
-
-
-def matrix_sides(log: FactorLog) -> list[int]:
-    """The factors that make the log a matrix, if there are two: one with a single level does not count."""
-    if len(log.shape) == 2 or (log.names[:2] == ("row", "col") and max(log.shape[2:]) == 1):
-        return [0, 1]
-    return [factor for factor, size in enumerate(log.shape) if size > 1]
-
-
 def as_log(table: Matrix | RewardLog | FactorLog) -> FactorLog:
     """Any table of rewards as a log of factors.
 
@@ -156,23 +140,19 @@ def as_log(table: Matrix | RewardLog | FactorLog) -> FactorLog:
     Returns:
         Its lines, with those that failed or are pending.
     """
-    if isinstance(table, FactorLog):
-        return table
-    if isinstance(table, RewardLog):
-        return table.whole
+    if not isinstance(table, Matrix):
+        return table.whole if isinstance(table, RewardLog) else table
     m, n = table.values.shape
     status = np.isnan(table.values).astype(np.int8) if table.status is None else table.status
     rows, cols = np.nonzero(status != Status.UNTRIED)
-    levels = table.row_labels or tuple(map(str, range(m))), table.col_labels or tuple(map(str, range(n)))
-    lines = np.arange(1, m + 1) if table.origin is None else table.origin.cells.lines
     return FactorLog(
         names=("row", "col"),
-        levels=levels,
+        levels=(table.row_labels or tuple(map(str, range(m))), table.col_labels or tuple(map(str, range(n)))),
         entries=np.column_stack([rows, cols]),
         rewards=table.values[rows, cols],
         status=status[rows, cols],
         weights=np.ones(len(rows)),
-        lines=lines[rows],
+        lines=rows + 1 if table.origin is None else table.origin.cells.lines[rows],
         form="matrix",
         notes=table.notes,
         origin=table.origin,
@@ -181,81 +161,59 @@ def as_log(table: Matrix | RewardLog | FactorLog) -> FactorLog:
 
 def to_factor_log(log: Log, form: str = "log") -> FactorLog:
     """A line that has not been run may leave factors blank. An untried one offers the levels it names."""
-    rewards, status = _results(log)
-    weights = log.counts(status == Status.RESULT)
-    if weights is None:
-        weights = np.ones(len(status))
+    size = len(log.body)
+    results = log.cells("reward")
+    if "reward" not in log.places:
+        results = replace(log.body[:, :1], codes=np.full((size, 1), BLANK))
+    hint = ": write the result as a number, failed, pending, or nothing if the run is untried"
+    rewards = results.numbers(marks=True, hint=hint)[:, 0]
+    status = results.statuses[:, 0]
+    counts = log.counts(status == Status.RESULT)
+    weights = np.ones(size) if counts is None else counts
     status[weights == 0] = Status.UNTRIED
     rewards[weights == 0] = np.nan
     if "out_of" in log.places:
         rewards /= weights
-    places = [place for role in ("row", "col", "factor") for place in log.places.get(role, ())]
+    places = log.columns("row", "col", "factor")
     names = tuple(log.names[place] or str(log.body.columns[place]) for place in places)
     if len(set(names)) < len(names):
-        raise ValueError(f"two factors have the same name, among {quoted(list(names))}")
-    entries = np.full((len(status), len(places)), -1)
+        raise ValueError(f"two factors have the same name, among {quoted(names)}")
+    entries = np.full((size, len(places)), -1)
     levels = []
-    offered = []
-    for factor, place in enumerate(places):
-        column = log.body.cols([place])
-        named = (column.codes[:, 0] != BLANK) | (status == Status.RESULT) | (status == Status.FAILED)
+    offered = {}
+    for name, place, column in zip(names, places, entries.T, strict=True):
+        named = (log.body.codes[:, place] != BLANK) | (status == Status.RESULT) | (status == Status.FAILED)
         if not named.any():
-            raise ValueError(f"the factor {names[factor]!r} has no levels")
-        codes, labels = log.labels(column.rows(named), names[factor])
-        entries[named, factor] = codes[:, 0]
+            raise ValueError(f"the factor {name!r} has no levels")
+        column[named, None], labels = log.labels(log.body[named, [place]], name)
         levels.append(labels)
-        offered.append(np.isin(np.arange(len(labels)), entries[status == Status.UNTRIED, factor]))
+        offered[name] = tuple(labels[at] for at in np.unique(column[named & (status == Status.UNTRIED)]))
     if len(levels) > 1:
         *_, (second, _), (most, name) = sorted(zip(map(len, levels), names, strict=True))
-        refuse_ids(f"column {name!r}", len(status), (most, second))
-    _refuse_total(log, entries, rewards)
-    whole = ((entries >= 0).all(axis=1) | (status == Status.PENDING)) & (form == "log")
-    return FactorLog(
-        names=names,
-        levels=tuple(levels),
-        entries=entries[whole],
-        rewards=rewards[whole],
-        status=status[whole],
-        weights=weights[whole],
-        lines=log.body.lines[whole],
-        reward_name=log.name("reward") if "reward" in log.places else RESULT_NAME,
-        form=form,
-        offered=tuple(offered),
-        notes=_status_notes(log, status) if form == "log" else (),
-    )
-
-
-def _refuse_total(log: Log, entries: Ints, rewards: Floats) -> None:
-    """A last line with levels all of its own, and the sum of the other results, is no run."""
+        refuse_ids(f"column {name!r}", size, (most, second))
     others = rewards[:-1][np.isfinite(rewards[:-1])]
-    if np.count_nonzero(others) > 2 and not (entries[:-1] == entries[-1]).any():
+    if np.count_nonzero(others) > 2 and not (entries[:-1] == entries[-1]).any():  # levels all of its own
         is_total = np.isclose(others.sum(), rewards[-1:], rtol=1e-6, atol=0)
-        log.cells("reward").rows([-1]).refuse(is_total, "is the total of the lines above: delete its line")
+        results[-1:].refuse(is_total, "is the total of the lines above: delete its line")
+    kept = ((entries >= 0).all(axis=1) | (status == Status.PENDING)) & (form == "log")
+    runs = entries[kept], rewards[kept], status[kept], weights[kept], log.body.lines[kept]
+    notes = _status_notes(results, status) if form == "log" else ()
+    reward_name = log.name("reward") or FactorLog.reward_name
+    return FactorLog(names, tuple(levels), *runs, reward_name, form, notes, offered=offered)
 
 
 def to_levels(grid: Grid) -> FactorLog:
     """A column for each factor, with its levels below its name."""
-    names = grid.row_text(0)
-    grid.rows(slice(1)).refuse(grid.codes[:1] == BLANK, "should be the name of a factor")
-    log = Log(grid.rows(slice(1, None)), names, {"factor": list(range(len(names)))})
-    return to_factor_log(log, "levels")
+    grid[:1].refuse(~grid[:1].filled, "should be the name of a factor")
+    return to_factor_log(Log(grid.body, grid.header, {"factor": list(range(len(grid.columns)))}), "levels")
 
 
-def _results(log: Log) -> tuple[Floats, np.ndarray]:
-    if "reward" not in log.places:
-        return np.full(len(log.body), np.nan), np.full(len(log.body), Status.UNTRIED, np.int8)
-    column = log.cells("reward")
-    hint = ": write the result as a number, failed, pending, or nothing if the run is untried"
-    return column.numbers(marks=True, hint=hint)[:, 0], column.statuses()[:, 0]
-
-
-def _status_notes(log: Log, status: np.ndarray) -> tuple[str, ...]:
+def _status_notes(results: Grid, status: np.ndarray) -> tuple[str, ...]:
     notes = []
     if untried := np.count_nonzero(status == Status.UNTRIED):
         notes.append(f"{untried:,} line(s) have no reward: only their labels are used.")
     for kind, meaning in ((Status.FAILED, "were tried with no result"), (Status.PENDING, "are under way")):
-        if (status == kind).any():
-            marked = log.cells("reward").rows(status == kind)
+        if marked := results[status == kind]:
             words = quoted([marked.texts[code] for code in marked.used()])
             notes.append(f"{len(marked):,} run(s) {meaning}: {words}.")
     return tuple(notes)

@@ -21,8 +21,7 @@ OPTIONAL = {
     "paths": ("count", "verbatim"),
 }
 KINDS = ("matrix", *NEEDED, "levels")
-REPEATABLE = ("factor", "episode", "verbatim")
-"""The roles that several columns may share."""
+REPEATABLE = ("factor", "episode", "verbatim")  # several columns may share these roles
 
 NAMES = {
     "row": ("row", "row_id row_label user user_id context segment"),
@@ -47,8 +46,8 @@ NAMES = {
 }
 """The names of each role: its own, and others that count where none of its own is present."""
 
-Columns = Mapping[str, str | int | Sequence[str | int]]
-"""The user's choice: for a role, the name or number of its column, or of several."""
+Names = str | int | Sequence[str | int]  # the name or number of a column, or of several
+Columns = Mapping[str, Names]  # by role, as the user gives them
 Chosen = dict[str, list[str]]
 Places = dict[str, list[int]]
 
@@ -80,7 +79,7 @@ def by_role(columns: Columns) -> Chosen:
     return chosen
 
 
-def listed(names: str | int | Sequence[str | int]) -> list[str]:
+def listed(names: Names) -> list[str]:
     return [str(name).strip() for name in ([names] if isinstance(names, str | int) else names)]
 
 

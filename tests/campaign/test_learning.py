@@ -96,7 +96,7 @@ def test_assumed_runs_narrow_the_variances_as_real_ones_would():
         entries=np.vstack([mode.data.entries, entries[new]]), values=rng.normal(size=15), counts=np.ones(15)
     )
     exact = Kriging(mode.kernel, mode.hyper, more).moments(entries).variance
-    assert believer.deviation**2 == pytest.approx(mode.scale * exact)
+    assert believer.variance == pytest.approx(exact)
 
 
 @pytest.mark.parametrize(("shape", "size"), [((20, 20), 250), ((9, 9, 9), 400)])

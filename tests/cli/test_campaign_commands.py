@@ -56,7 +56,7 @@ def test_a_whole_campaign_lives_in_one_sheet(start, again, lowrank, tmp_path):
     assert "'=CsF" in set(sheet["base"])
     assert "Only 12 entries are untried" in lowrank(f"suggest {again} --count 20")[1]
     before = path.read_bytes()
-    assert "nothing new" in lowrank(f"suggest {again}")[1]
+    assert "has been tried or is pending" in lowrank(f"suggest {again}")[1]
     assert path.read_bytes() == before
 
 

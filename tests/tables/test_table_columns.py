@@ -134,7 +134,7 @@ def test_a_log_of_three_factors_with_every_status(read):
         Status.PENDING,
     ]
     assert_array_equal(log.entries[2], [1, 0, 1])
-    assert [flags.tolist() for flags in log.offered] == [[True, True, False], [False, True], [True, False]]
+    assert log.offered == {"metal": ("Cu", "Ni"), "solvent": ("THF",), "heat": ("20",)}
     assert read("metal,site,yield / Pd,A,61 / Ni,,pending", reader=read_log).entries[1].tolist() == [0, -1]
 
 

@@ -7,7 +7,7 @@ import openpyxl
 import pytest
 from openpyxl.worksheet.table import Table
 
-from lowrank_envs.tables import Status, add_lines, read_log, sheet
+from lowrank_envs.tables import Status, add_lines, read_log, write
 
 RUNS = [
     {"metal": "Ni", "heat": "0,5", "yield": "pending"},
@@ -103,7 +103,7 @@ def test_a_new_column_leaves_quotes_and_spaces_alone(read, tmp_path):
 
 def test_a_second_writer_is_refused_while_the_first_is_at_work(read, tmp_path, monkeypatch):
     log = read(BEFORE.encode(), reader=read_log)
-    edited = sheet._edited_text
+    edited = write._edited_text
 
     def interrupted(*arguments):
         monkeypatch.undo()
@@ -111,6 +111,6 @@ def test_a_second_writer_is_refused_while_the_first_is_at_work(read, tmp_path, m
             add_lines(log, RUNS[:1])
         return edited(*arguments)
 
-    monkeypatch.setattr(sheet, "_edited_text", interrupted)
+    monkeypatch.setattr(write, "_edited_text", interrupted)
     add_lines(log, RUNS)
     assert [file.read_bytes() for file in tmp_path.iterdir()] == [AFTER.encode()]

@@ -3,26 +3,25 @@
 import math
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from lowrank_envs.support.checks import Bools, Ints, require_memory
+from lowrank_envs.support.checks import Ints, require_memory
 from lowrank_envs.support.labels import MISSING, spelling
 from lowrank_envs.tables import FactorLog, Status, as_log, read_features, read_log
 
 from ..campaign.campaign import Campaign
 from ..campaign.factor import Factor
-from ..campaign.space import Space
 from ..reporting.terminal import Block, Table, listing
 
 FilePath = str | os.PathLike[str]
 
 NO_SIGNAL = "The data have almost no signal: the entries do not differ by more than noise would explain."
 TOLD = (Status.RESULT, Status.FAILED)
-SHOWN = 10
-"""Lines in a list of the report, or of its picture."""
+SHOWN = 10  # lines in a list of the report, or of its picture
 _NESTED_ODDS = 1000  # against a column's levels going with another's by chance
 
 
@@ -44,34 +43,27 @@ def campaign_of(source: Any, features: Sequence[FilePath] = (), **settings: Any)
         what the file marks as pending is pending.
     """
     log = opened(source)
-    levels, positions = zip(*(_levels(log, factor) for factor in range(len(log.names))), strict=True)
-    entries = np.column_stack([places[codes] for places, codes in zip(positions, log.entries.T, strict=True)])
-    factors = dict(zip(log.names, levels, strict=True))
+    factors = dict(zip(log.names, log.levels, strict=True))
+    entries = log.entries.clip(0)
+    for name, column in zip(log.names, entries.T, strict=True):
+        offered = log.offered.get(name)
+        if offered and MISSING not in (positions := Factor(name, offered).find(factors[name])):
+            factors[name] = offered  # the other labels are only measurements of these
+            column[:] = positions[column]
     campaign = Campaign(factors, features=_descriptors(factors, features), **settings)
     space = campaign.space
     if (blank := np.argwhere((log.entries == MISSING) & space.chosen)).size:
         line, factor = blank[0]
         raise ValueError(f"line {log.lines[line]} needs a label for {log.names[factor]!r}, which is no block")
-    campaign.space = Space(space.factors, space.blocks, _existing(entries, space.shape, space.chosen))
+    campaign.space = replace(space, allowed=_existing(pd.DataFrame(entries * space.chosen), space.shape))
     told = np.isin(log.status, TOLD)
     campaign.trials.record(entries[told], log.rewards[told], log.weights[told])
     campaign.trials.reserve(entries[log.status == Status.PENDING])
     return campaign
 
 
-def _levels(log: FactorLog, factor: int) -> tuple[Sequence[str], Ints]:
-    """A factor's levels, and each label's place. Where all measure those that a sheet offers, only these."""
-    labels = log.levels[factor]
-    if log.offered is not None and log.offered[factor].any():
-        offered = Factor(log.names[factor], np.compress(log.offered[factor], np.array(labels, object)))
-        if MISSING not in (positions := offered.find(labels)):
-            return offered.levels, positions
-    return labels, np.arange(len(labels))
-
-
-def _existing(entries: Ints, shape: tuple[int, ...], chosen: Bools) -> Ints | None:
+def _existing(runs: pd.DataFrame, shape: tuple[int, ...]) -> Ints | None:
     """The entries that can exist, if a factor fixes others, as a treatment's code does; otherwise None."""
-    runs = pd.DataFrame(entries * chosen)
     groups = {factor: _fixed_by(runs, factor, shape) for factor in range(len(shape))}
     if not any(groups.values()):
         return None
@@ -101,7 +93,7 @@ def _fixed_by(runs: pd.DataFrame, factor: int, shape: tuple[int, ...]) -> list[i
     return fixed if surprise > math.log(_NESTED_ODDS) else []
 
 
-def _descriptors(factors: dict[str, Sequence[str]], paths: Sequence[FilePath]) -> dict[str, pd.DataFrame]:
+def _descriptors(factors: dict[str, Any], paths: Sequence[FilePath]) -> dict[str, pd.DataFrame]:
     """Each file describes the factor that it names, or else the one whose levels it lists."""
     tables: dict[str, pd.DataFrame] = {}
     for path in paths:
@@ -111,10 +103,8 @@ def _descriptors(factors: dict[str, Sequence[str]], paths: Sequence[FilePath]) -
         if len(names) != 1:
             raise ValueError(f"{path}: its first column must be named for one of {', '.join(factors)}")
         name = names[0]
-        known = {spelling(level): level for level in factors[name]} | {
-            level: level for level in factors[name]
-        }
-        index = [known.get(text) or known.get(spelling(text), text) for text in read.levels]
+        known = {spelling(level): level for level in set(factors[name]) - set(read.levels)}
+        index = [known.get(spelling(text), text) for text in read.levels]
         table = pd.DataFrame(read.values, index, read.names)
         tables[name] = tables[name].join(table, rsuffix=" again") if name in tables else table
     return tables
@@ -164,10 +154,6 @@ def cautions(log: FactorLog, campaign: Campaign) -> list[Block]:
         blocks.append("Results far worse than all others are taken for penalties, and count as failures.")
     if objective and objective.failures_have_pattern:
         blocks.append("The failures show a pattern, so combinations are weighed by their chance of success.")
-    if (
-        objective
-        and "Gaussian process" not in objective.model.weights
-        and any(f.descriptors for f in space.factors)
-    ):
+    if objective and any(space.descriptors) and "Gaussian process" not in objective.model.weights:
         blocks.append("The method behind these estimates does not use the features.")
     return blocks

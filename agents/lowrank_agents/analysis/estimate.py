@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,22 +9,22 @@ import numpy as np
 import pandas as pd
 
 from lowrank_envs.support import factors
-from lowrank_envs.tables import FactorLog, Status, write_csv
-from lowrank_envs.tables.results import matrix_sides
+from lowrank_envs.tables import write_csv
+from lowrank_envs.tables.results import squeezed
 
 from ..campaign.campaign import Campaign
 from ..campaign.objective import Objective
 from ..reporting import outputs
 from ..reporting.terminal import Block, Table, number
 from ..rewards.estimate import RewardEstimate
+from ..rewards.observations import Observations
 from ..rewards.refined import additive
 from ..spectral.splits import HELD_SHARE, folds
 from .chains import MAX_WRITTEN_ENTRIES
-from .entries import NO_SIGNAL, SHOWN, TOLD, FilePath, campaign_of, cautions, describe, opened, result_counts
+from .entries import NO_SIGNAL, SHOWN, FilePath, campaign_of, cautions, describe, opened, result_counts
 
 OUTPUTS = ("estimate.csv", "estimate_stderr.csv", "estimate.png")
-MAX_WRITTEN_LINES = 100_000
-"""Of combinations in ``estimate.csv``, each counted once for every block."""
+MAX_WRITTEN_LINES = 100_000  # combinations in estimate.csv, each counted once for every block
 _FEWEST_TO_CHECK = 20  # with fewer results, a held-out error says nothing
 _ENOUGH_TO_TELL = 50  # results: with fewer, a signal may well be there and not show
 
@@ -54,20 +53,18 @@ def report_rewards(
     Returns:
         The report, as lines of text and tables.
     """
-    log = opened(source)
-    is_matrix = len(matrix_sides(log)) == 2 and not settings.get("blocks")
+    log = opened(source) if settings.get("blocks") else squeezed(opened(source))
+    is_matrix = len(log.names) == 2 and not settings.get("blocks")
     folder = Path(out)
     outputs.check(folder, OUTPUTS)
     if is_matrix:
-        log = _without_constants(log)
         factors.require_scannable((log.shape[0], log.shape[1]))
-    settings |= {"rank": rank, "method": None if method == "refined" else method, "features": features}
-    campaign = campaign_of(log, **settings)
+    campaign = campaign_of(log, features, rank=rank, method=method, **settings)
     objective = campaign.objective
     if objective is None:
         raise ValueError("there are too few results to estimate from: it takes two")
     model = objective.model
-    held = _held_out(log, campaign, objective, seed, settings)
+    held = _held_out(campaign, objective, seed)
     blocks = [_method(model), *cautions(log, campaign), *_errors(held, model)]
     best = campaign.best(SHOWN)
     effects = campaign.effects()
@@ -78,23 +75,13 @@ def report_rewards(
         blocks += [describe(campaign, best[: SHOWN // 2]), *_importance(effects)]
     else:
         blocks.append(f"{NO_SIGNAL} No entries are ranked.")
-    from .picture import Findings, draw  # loads Matplotlib
+    from .picture import draw  # loads Matplotlib
 
+    title = "" if ranked else "Almost no signal: differences are noise"
     with outputs.writing(folder, OUTPUTS):
-        if is_matrix:
-            blocks += _write_matrices(folder, campaign, objective)
-        else:
-            blocks += _write_lines(folder, campaign, objective)
-        found = Findings(campaign, objective, best, effects, held, log.reward_name, ranked)
-        draw(folder / OUTPUTS[2], found)
+        blocks += (_write_matrices if is_matrix else _write_lines)(folder, campaign, objective)
+        draw(folder / OUTPUTS[2], campaign, best, effects, held, log.reward_name, title)
     return [*blocks, f"Wrote {', '.join(OUTPUTS if is_matrix else OUTPUTS[::2])} in {folder}"]
-
-
-def _without_constants(log: FactorLog) -> FactorLog:
-    sides = matrix_sides(log)
-    fields = {name: getattr(log, name) for name in ("names", "levels", "offered")}
-    kept: Any = {name: field and tuple(field[side] for side in sides) for name, field in fields.items()}
-    return replace(log, entries=log.entries[:, sides], **kept)
 
 
 def _method(model: RewardEstimate) -> str:
@@ -104,55 +91,42 @@ def _method(model: RewardEstimate) -> str:
     return f"Method: {method}{rank}. The noise is {model.noise}, with deviation {number(model.noise_std)}."
 
 
-def _held_out(
-    log: FactorLog, campaign: Campaign, objective: Objective, seed: int, settings: dict[str, Any]
-) -> pd.DataFrame:
+def _held_out(campaign: Campaign, objective: Objective, seed: int) -> pd.DataFrame:
     """Results beside their predictions by cross-validation, which stops once its folds hold enough."""
-    lines = np.flatnonzero(np.isin(log.status, TOLD))
-    runs = pd.DataFrame({"result": log.rewards[lines], "weight": log.weights[lines]}, lines)
-    runs["arm"] = campaign.space.arms(campaign.trials.entries)
-    runs = runs[~runs["arm"].isin(objective.model.penalised)].dropna()
-    runs["fold"] = folds(len(runs), round(1 / HELD_SHARE), seed)
-    tests = [runs[:0].assign(model=0.0)]
-    for fold, test in runs.groupby("fold"):
+    trials = campaign.trials
+    runs = pd.DataFrame({"arm": campaign.space.arms(trials.entries), "result": trials.results})
+    runs = runs.assign(weight=trials.weights)[~runs["arm"].isin(objective.model.penalised)].dropna()
+    tests = [runs[:0].assign(**{"This method": 0.0})]
+    for _, test in runs.groupby(folds(len(runs), round(1 / HELD_SHARE), seed)):
         if len(runs) < _FEWEST_TO_CHECK or sum(map(len, tests)) >= _ENOUGH_TO_TELL:
             break
-        status = np.full_like(log.status, Status.UNTRIED)
-        status[runs.index[runs["fold"] != fold]] = Status.RESULT
-        rest = campaign_of(replace(log, status=status), **settings).objective
-        assert rest is not None
+        rest = runs.drop(test.index)
+        seen = Observations.of(objective.seen.shape, *(rest[column].to_numpy() for column in rest))
         arms = test["arm"].to_numpy()
-        mean = np.average(rest.seen.means, weights=rest.seen.counts)
-        guesses: dict[str, Any] = {"model": rest.model.means(arms)}
-        guesses["Additive fit"] = additive(rest.seen).means(arms)
+        mean = np.average(seen.means, weights=seen.counts)
+        guesses: dict[str, Any] = {"This method": objective.fit(seen=seen).means(arms)}
+        guesses["Additive fit"] = additive(seen).means(arms)
         if objective.seen.repeats:
-            means = pd.Series(rest.seen.means, rest.seen.arms)
-            guesses["Cell means"] = means.reindex(arms, fill_value=mean).to_numpy()
+            guesses["Cell means"] = pd.Series(seen.means, seen.arms).reindex(arms, fill_value=mean).to_numpy()
         tests.append(test.assign(**guesses, **{"Overall mean": mean}))
-    return pd.concat(tests).drop(columns=["arm", "fold"])
+    return pd.concat(tests)
 
 
 def _errors(held: pd.DataFrame, model: RewardEstimate) -> list[Block]:
     if held.empty:
         return []
-    squares = held.drop(columns=["result", "weight"]).sub(held["result"], axis=0) ** 2
-    errors = np.sqrt(np.average(squares, axis=0, weights=held["weight"]))
-    names = ["This method", *squares.columns[1:]]
-    blocks: list[Block] = [
-        f"Error on {len(held):,} results that were held out; lower is better:",
-        Table(
-            ["Method", "RMSE"], [[name, f"{error:.4g}"] for name, error in zip(names, errors, strict=True)]
-        ),
-    ]
-    if model.has_signal and errors[0] >= errors[-1]:
+    squares = held.loc[:, "This method":].sub(held["result"], axis=0) ** 2
+    errors = (held["weight"] @ squares / held["weight"].sum()) ** 0.5
+    table = Table(["Method", "RMSE"], [[str(name), f"{error:.4g}"] for name, error in errors.items()])
+    blocks: list[Block] = [f"Error on {len(held):,} results that were held out; lower is better:", table]
+    if model.has_signal and errors["This method"] >= errors["Overall mean"]:
         blocks.append("The fit predicts no better than the overall mean: do not rely on it where untried.")
     return blocks
 
 
 def _importance(effects: pd.DataFrame) -> list[Block]:
-    alone = effects[effects["other"].isna()]
-    lines = [[name, f"{share:.0%}"] for name, _, share in alone.itertuples(False, None)]
-    for name, other, share in effects[effects["other"].notna()][:1].itertuples(False, None):
+    lines = [[name, f"{share:.0%}"] for name, other, share in effects.to_numpy() if pd.isna(other)]
+    for name, other, share in effects.dropna().to_numpy()[:1]:
         lines.append([f"{name} with {other} (the strongest interaction)", f"{share:.0%}"])
     return ["How much each factor matters:", Table(["Factor", "Share of the variance"], lines)]
 
@@ -185,7 +159,8 @@ def _write_lines(folder: Path, campaign: Campaign, objective: Objective) -> list
     else:
         arms = np.union1d(objective.ranked, space.arms(space.entries(campaign.best(SHOWN**2))))
     table = campaign.predict(space.frame(space.entries_of(arms), shown=False))
-    table = table.iloc[np.argsort(-objective.value(table["estimate"].to_numpy(), arms), kind="stable")]
+    values = objective.value(arms, lambda _: table["estimate"].to_numpy())
+    table = table.iloc[np.argsort(-values, kind="stable")]
     table.insert(int(space.chosen.sum()), "results", result_counts(campaign, table), allow_duplicates=True)
     write_csv(folder / OUTPUTS[0], list(table.columns), table.itertuples(False, None))
     note = f"There are over {MAX_WRITTEN_LINES:,} combinations, so only those seen and the best are written."

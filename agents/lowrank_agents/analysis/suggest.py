@@ -49,8 +49,11 @@ def suggest(
     """
     log = opened(source)
     target = None if out is None else Path(out)
-    if target is not None and log.origin is not None and _is_same(target, log.origin.path):
-        if not (append or _is_sheet(log)):
+    header = {name.casefold() for name in log.origin.grid.header} if log.origin else set()
+    is_ours = header >= set(SUMMARY)
+    if target is not None and log.origin and target.exists() and target.samefile(log.origin.path):
+        is_sheet = is_ours or len(log.names) != 2 or not (log.status == Status.RESULT).any()
+        if not (append or is_sheet):
             raise ValueError(f"the output would replace {out}: change --out, or add to it with --append")
         append = True
         target = None
@@ -63,17 +66,15 @@ def suggest(
     blocks = cautions(log, campaign)
     if 0 < len(batch) < count:
         blocks.append(f"Only {len(batch)} entries are untried; --repeats also suggests the others.")
-    if batch.empty and len(campaign.pending):
-        return [*blocks, "Every entry has been tried or is pending, so there is nothing new to suggest."]
+    if batch.empty and (append or len(campaign.pending)):
+        return [*blocks, "Every entry has been tried or is pending, so only --repeats has more to suggest."]
     if batch.empty:
-        if append:
-            return [*blocks, "Every entry has been tried; --repeats adds some of them again."]
         blocks.append("Every entry has been tried, so these are entries to repeat.")
         batch = campaign.ask(count, where, repeats=True)
     blocks += [_basis(campaign), describe(campaign, batch)]
     if append:
         lines = _pending_lines(log, batch, where)
-        if 0 < len(_summary_columns(log)) < len(SUMMARY):  # the user's own columns have those names
+        if header & set(SUMMARY) and not is_ours:  # the user's own columns have those names
             lines = lines.drop(columns=list(SUMMARY))
         add_lines(log, lines.to_dict("records"))
         blocks.append(f"Added {len(batch)} line(s) marked {PENDING}: put each result in that word's place.")
@@ -82,22 +83,6 @@ def suggest(
             _write(target, log, campaign, batch, where)
         blocks.append(f"Wrote {target}")
     return blocks
-
-
-def _is_same(path: Path, other: Path) -> bool:
-    return path.exists() and other.exists() and path.samefile(other)
-
-
-def _is_sheet(log: FactorLog) -> bool:
-    """Anything but a matrix, or a log of two factors, that has results and that we have not written to."""
-    ours = len(_summary_columns(log)) == len(SUMMARY)
-    return ours or len(log.names) != 2 or not (log.status == Status.RESULT).any()
-
-
-def _summary_columns(log: FactorLog) -> set[str]:
-    """Those of our columns that the file has. All three together are ours."""
-    header = [] if log.origin is None else log.origin.grid.row_text(0)
-    return {name.casefold() for name in header} & set(SUMMARY)
 
 
 def _basis(campaign: Campaign) -> str:

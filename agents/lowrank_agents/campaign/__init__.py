@@ -1,5 +1,5 @@
 """Labelled experiments on any number of factors: batch Bayesian optimisation on the reward model.
 
 ``campaign`` is the interface, ``space`` knows the labels, ``trials`` what was run, and ``objective`` how good
-a combination is. Within a ``region``, ``design`` picks a batch with no model, and ``acquisition`` with one.
+a combination is. Within a ``region``, ``acquisition`` picks a batch.
 """

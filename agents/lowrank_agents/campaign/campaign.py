@@ -17,8 +17,7 @@ from ..rewards.estimate import RewardEstimate
 from ..rewards.estimators import METHODS
 from ..rewards.kinds import checked_settings, from_values
 from ..rewards.observations import Observations
-from . import acquisition, design, effects
-from .factor import Factor
+from . import acquisition, effects
 from .objective import Objective
 from .region import NO_ARMS
 from .space import SUMMARY, Space
@@ -51,8 +50,8 @@ class Campaign:
         trials: what was told, and what is pending.
     """
 
-    saved: ClassVar = {"space": "_stored_space", "books": "trials", "generator": "_rng"}
-    transient: ClassVar = ("space", "_objective")
+    saved: ClassVar = {"space": "space", "books": "trials", "generator": "_rng"}
+    transient: ClassVar = ("_objective",)
 
     def __init__(
         self,
@@ -101,28 +100,23 @@ class Campaign:
         objective = self._within(where)
         pending = space.arms(trials.pending, space.chosen)
         region = space.region(space.chosen, where).without(pending)
-        arms = NO_ARMS
-        if not repeats:
-            region = region.without(self._done(where))
-        elif objective is not None:
-            arms = objective.unconfirmed[region.spans(objective.unconfirmed)]
-            arms = arms[region.is_open(arms)][:count]
-            region = region.without(arms)
-        n_extreme = len(arms)
-        wanted = min(count - len(arms), region.size)
+        extremes = region.open(objective.unconfirmed)[:count] if repeats and objective else NO_ARMS
+        region = region.without(extremes if repeats else self._done(where))
+        wanted = min(count - len(extremes), region.size)
         if wanted and objective and (objective.guides or objective.failures_have_pattern):
-            unknown = np.concatenate([objective.failed, pending, arms])
-            arms = np.append(arms, acquisition.pick(objective, region, wanted, unknown, self._rng))
+            unknown = np.concatenate([objective.failed, pending, extremes])
+            picks = acquisition.pick(objective, region, wanted, unknown, self._rng)
         else:
             used = np.append(space.arms(trials.entries, space.chosen), pending)
-            arms = np.append(arms, design.cover(region, used, wanted, self._rng))
+            picks = acquisition.cover(region, used, wanted, self._rng)
+        arms = np.append(extremes, picks)
         if repeats and len(arms):
             arms = np.resize(arms, count)
-        summary = _summary(objective, arms)
-        order = np.lexsort([-self._sign * summary[0], np.arange(len(arms)) >= n_extreme])
-        batch = self._frame(arms[order], summary[:, order])
+        batch = self._answer(objective, arms)
+        losses = batch["estimate"].to_numpy() * (1 if self.minimise else -1)
+        order = np.lexsort([losses, np.arange(len(arms)) >= len(extremes)])
         trials.reserve(space.entries_of(arms[order]))
-        return batch
+        return batch.take(order).reset_index(drop=True)
 
     def tell(self, batch: Any, results: Any, *, weights: Any = None) -> None:
         """Report results: of any combinations, asked or not, in any order.
@@ -159,7 +153,7 @@ class Campaign:
         given = self.space.named(table.columns)
         arms = self.space.arms(self.space.entries(table))
         objective = self.objective and self.objective.within(np.zeros(1, np.int64), ~given)
-        return self._frame(arms, _summary(objective, arms, level), given).set_axis(table.index)
+        return self._answer(objective, arms, level, given).set_axis(table.index)
 
     def best(self, count: int = 10, where: Mapping[Any, Any] | None = None) -> pd.DataFrame:
         """The allowed combinations with the best estimates, tried or not, weighed by their chance of success.
@@ -175,13 +169,10 @@ class Campaign:
         objective = self._within(where)
         region = self.space.region(self.space.chosen, where)
         if objective is None:  # one result, or none
-            arms = self.space.arms(self.trials.entries[~np.isnan(self.trials.results)], self.space.chosen)
-            arms = arms[region.spans(arms)]
-        else:
-            arms = np.sort(objective.shortlist(region, count, np.random.default_rng(0)))
-            values = objective.value(objective.over_blocks(objective.model.means, arms), arms)
-            arms = arms[np.argsort(-values, kind="stable")[:count]]
-        return self._frame(arms, _summary(objective, arms))
+            measured = self.trials.entries[~np.isnan(self.trials.results)]
+            return self._answer(None, region.spanned(self.space.arms(measured, self.space.chosen)))
+        arms = np.sort(objective.shortlist(region, count, np.random.default_rng(0)))
+        return self._answer(objective, arms[np.argsort(-objective.value(arms), kind="stable")[:count]])
 
     def effects(self) -> pd.DataFrame:
         """How much each factor matters, and each pair beyond what its two factors do alone.
@@ -192,11 +183,8 @@ class Campaign:
         """
         if self.surface is None:
             raise ValueError("effects need at least two results")
-        names = self.space.names
-        region = self.space.region(self.space.named(names)).without(self.surface.outliers)
-        shares = effects.shares(self.surface.typical, region)
-        terms = sorted(shares, key=shares.__getitem__, reverse=True)
-        lines = [(names[term[0]], names[term[1]] if term[1:] else None, shares[term]) for term in terms]
+        region = self.space.region(True).without(self.surface.outliers)
+        lines = effects.shares(self.surface.typical, region, self.space.names)
         return pd.DataFrame(lines, columns=["factor", "other", "share"])
 
     def add(self, more: Mapping[Any, Any] | pd.DataFrame, features: Any = None) -> None:
@@ -255,8 +243,9 @@ class Campaign:
     def objective(self) -> Objective | None:
         """What every pick and ranking rests on; None until there are two results."""
         if self._objective is None and self.trials.weights[~np.isnan(self.trials.results)].sum() >= 2:
-            settings = {"rank": self.rank, "method": self.method, "noise": self.noise, "bounds": self.bounds}
-            self._objective = Objective.fit(self.space, self.trials, self._sign, **settings)
+            asserted: dict[str, Any] = {"rank": self.rank, "noise": self.noise, "bounds": self.bounds}
+            asserted["method"] = self.method or "refined"
+            self._objective = Objective(self.space, self.trials, -1 if self.minimise else 1, **asserted)
         return self._objective
 
     def save(self, path: storage.FilePath) -> None:
@@ -284,28 +273,12 @@ class Campaign:
         shape = " x ".join(map(str, self.space.shape))
         return f"<Campaign of {shape}: {len(self.trials.results)} told, {len(self.trials.pending)} pending>"
 
-    @property
-    def _stored_space(self) -> dict[str, Any]:
-        """What the levels alone do not say."""
-        return {"allowed": self.space.allowed, "descriptors": [f.descriptors for f in self.space.factors]}
-
-    @_stored_space.setter
-    def _stored_space(self, stored: dict[str, Any]) -> None:
-        pairs = zip(self.space.factors, stored["descriptors"], strict=True)
-        factors = [Factor(factor.name, factor.levels, table) for factor, table in pairs]
-        self.space = Space(factors, self.space.blocks, stored["allowed"])
-
-    @property
-    def _sign(self) -> int:
-        return -1 if self.minimise else 1
-
     def _done(self, where: Mapping[Any, Any] | None) -> Ints:
         """The arms that were tried in the blocks that ``where`` allows: in any, or if all were, in each."""
-        space, entries = self.space, self.trials.entries
+        space = self.space
         blocks = space.region(~space.chosen, where)
-        entries = entries[blocks.spans(space.arms(entries, ~space.chosen))]
-        distinct = entries[np.unique(space.arms(entries), return_index=True)[1]]
-        arms, counts = np.unique(space.arms(distinct, space.chosen), return_counts=True)
+        tried = np.unique(space.region(True, where).spanned(space.arms(self.trials.entries)))
+        arms, counts = np.unique(space.arms(space.entries_of(tried), space.chosen), return_counts=True)
         return arms if space.region(space.chosen, where).without(arms).size else arms[counts >= blocks.size]
 
     def _within(self, where: Mapping[Any, Any] | None) -> Objective | None:
@@ -314,7 +287,13 @@ class Campaign:
         given = self.space.region(named, where).all()
         return self.objective and self.objective.within(given, ~self.space.chosen & ~named)
 
-    def _frame(self, arms: Ints, summary: Floats, shown: Bools | bool = False) -> pd.DataFrame:
+    def _answer(
+        self, objective: Objective | None, arms: Ints, level: float = 0.95, shown: Bools | bool = False
+    ) -> pd.DataFrame:
+        """The arms by label, each with its mean result over the blocks and the two ends of its interval."""
+        summary = np.full((len(SUMMARY), len(arms)), np.nan)
+        if objective and len(arms):
+            summary = objective.model.averaged(arms[:, None] + objective.blocks, level)
         columns = dict(zip(SUMMARY, summary, strict=True))
         return self.space.frame(self.space.entries_of(arms), shown, **columns)
 
@@ -323,27 +302,16 @@ class Campaign:
             if results not in table.columns:
                 raise ValueError(f"there is no column {results!r} of results among {list(table.columns)}")
             results = table[results]
-        if isinstance(results, pd.Series) and _is_reordered(results.index, table.index):
-            raise ValueError(
-                "the results have the batch's index in another order: sort them, or pass an array"
-            )
+        if isinstance(results, pd.Series) and not results.index.equals(table.index):
+            same_lines = len(results) == len(table) and set(results.index) == set(table.index)
+            if same_lines:  # pandas would pair them in one way, and their positions in another
+                raise ValueError("the results have the batch's index in another order: sort them alike")
         values = checks.floats(results, "results").ravel()
         if self.noise is not None:  # refuse now what it cannot explain, and not at the next ask
             told = np.concatenate([self.trials.results, values])
             told = checks.rewards(told[~np.isnan(told)], "results")
             from_values(Observations.of((1,), np.zeros(len(told), np.int64), told), self.noise, self.bounds)
         return values
-
-
-def _summary(objective: Objective | None, arms: Ints, level: float = 0.95) -> Floats:
-    if objective is None or not len(arms):
-        return np.full((len(SUMMARY), len(arms)), np.nan)
-    return objective.summary(arms, level)
-
-
-def _is_reordered(index: pd.Index, other: pd.Index) -> bool:
-    """Whether pandas would pair two tables' lines in one way, and their positions in another."""
-    return len(index) == len(other) and not index.equals(other) and set(index) == set(other)
 
 
 def _flag(value: Any, name: str) -> bool:

@@ -5,6 +5,7 @@ their Monte Carlo estimates"), from means by level over a sample of the combinat
 """
 
 from itertools import combinations
+from typing import Any
 
 import numpy as np
 
@@ -12,18 +13,12 @@ from lowrank_envs.support.checks import Floats, Ints
 
 from .region import Region, Score, levels_of
 
-SAMPLE = 1 << 15
-"""Combinations whose estimates are analysed. With more to choose from, a share errs by about 0.01."""
+SAMPLE = 1 << 15  # the most estimates that are analysed or drawn; a share then errs by about 0.01
 _SWEEPS = 3  # of the main effects, which are orthogonal on a full grid and nearly so on a sample
 
-Term = tuple[int, ...]
 
-
-def shares(estimate: Score, region: Region) -> dict[Term, float]:
-    """The share of the estimates' variance over the region that is due to each factor, and to each pair.
-
-    What is left of 1 is due to interactions of three factors or more.
-    """
+def shares(estimate: Score, region: Region, names: list[Any]) -> list[tuple[Any, Any, float]]:
+    """Each factor, and each pair, with its share of the variance over the region. The largest comes first."""
     arms = region.sample(SAMPLE, np.random.default_rng(0))
     levels = levels_of(arms, region.shape).T
     residuals = estimate(arms)
@@ -40,22 +35,18 @@ def shares(estimate: Score, region: Region) -> dict[Term, float]:
     alone = effects.var(axis=1)
     left = residuals.var()
     if sampled:  # the mean of a level then takes up some of what is left, by chance
-        chance = np.minimum(
-            left * (np.array(region.shape) - 1) / max(len(arms) - sum(region.shape), 1), alone
-        )
+        freedom = max(len(arms) - sum(region.shape), 1)
+        chance = np.minimum(left * (np.array(region.shape) - 1) / freedom, alone)
         alone -= chance
         left += chance.sum()
-    found: dict[Term, float] = {(factor,): float(variance / total) for factor, variance in enumerate(alone)}
-    if len(varying) == 2:
-        return found | {tuple(sorted(varying)): float(left / total)}
+    found = [(name, None, variance / total) for name, variance in zip(names, alone, strict=True)]
     for first, second in combinations(sorted(varying), 2):
         groups = np.unique(levels[first] * region.shape[second] + levels[second], return_inverse=True)[1]
         within = residuals - _group_means(groups, residuals)
-        spare = len(arms) - groups.max() - 1
-        # In a sample, the means of small groups also take up some of what varies within them.
-        unexplained = within @ within / (max(spare, 1) if sampled else len(arms))
-        found[first, second] = float(max(residuals.var() - unexplained, 0.0) / total)
-    return found
+        freedom = max(len(arms) - groups.max() - 1, 1) if sampled else len(arms)  # as for the levels
+        unexplained = within @ within / freedom / (residuals.var() or 1.0)
+        found.append((names[first], names[second], max(1 - unexplained, 0.0) * left / total))
+    return sorted(found, key=lambda line: -line[2])
 
 
 def _group_means(groups: Ints, values: Floats) -> Floats:

@@ -10,35 +10,28 @@ import pandas as pd
 
 from lowrank_envs.support import checks
 from lowrank_envs.support.checks import Floats, Ints
-from lowrank_envs.support.labels import MISSING, spelling
+from lowrank_envs.support.labels import MISSING, second_spelling
 from lowrank_envs.tables import cells
 
 from ..rewards.gaussian_process.levels import LevelCovariance
 
 Descriptors = dict[Any, list[float]]
-TOLERANCE = 0.1
-"""How far a measured setting may lie from its level, as a share of the way to the next level or to zero."""
+TOLERANCE = 0.1  # of a measured setting from its level, as a share of the way to the next level or to zero
 
 
 class Factor:
-    """A named list of levels. It never changes: ``extended`` gives another.
-
-    Args:
-        name: the name of its column.
-        levels: distinct texts, numbers, booleans, tuples of those, or None.
-        descriptors: numbers for some or all of the levels, and perhaps for levels still to come.
+    """A named list of distinct levels: texts, numbers, booleans, tuples of those, or None.
 
     Attributes:
         order: the positions of the levels when they are sorted, with numbers first.
         ranks: the place of each level in that order.
     """
 
-    def __init__(self, name: Any, levels: Iterable[Any], descriptors: Descriptors | None = None) -> None:
+    def __init__(self, name: Any, levels: Iterable[Any]) -> None:
         if isinstance(levels, str | bytes | Mapping) or not isinstance(levels, Iterable):
             raise ValueError(f"the levels of {name!r} must be a list, but got {levels!r}")
         self.name = name
         self.levels = [_plain(level, name) for level in levels]
-        self.descriptors = descriptors
         self._positions = {level: position for position, level in enumerate(self.levels)}
         if not self.levels:
             raise ValueError(f"the factor {name!r} has no levels")
@@ -73,8 +66,7 @@ class Factor:
 
     def positions(self, values: Any) -> Ints:
         """As ``find``, but a value that is no level is refused."""
-        found = self.find(values)
-        if (found == MISSING).any():
+        if MISSING in (found := self.find(values)):
             value = _plain(list(values)[found.argmin()], self.name)
             raise ValueError(f"{value!r} is no level of {self.name!r}: check its spelling, or add() it")
         return found
@@ -86,52 +78,39 @@ class Factor:
             return self
         if None in new:
             raise ValueError(f"a level of {self.name!r} is missing")
-        spellings = {spelling(level): level for level in self.levels}
-        for value in new:
-            if (known := spellings.setdefault(spelling(value), value)) is not value:
-                raise ValueError(
-                    f"{value!r} looks like another spelling of {known!r}, a level of {self.name!r}"
-                )
-        return Factor(self.name, self.levels + new, self.descriptors)
+        if pair := second_spelling(new, self.levels):
+            raise ValueError(f"{pair[1]!r} looks like another spelling of {pair[0]!r}, in {self.name!r}")
+        return Factor(self.name, self.levels + new)
 
     def column(self, positions: Ints) -> pd.Series:
         """The labels at those positions, in the type that pandas gives the levels."""
         kind = object if None in self._positions else None
         return pd.Series(self.levels, dtype=kind).take(positions).reset_index(drop=True)
 
-    def covariance(self) -> LevelCovariance:
+    def covariance(self, descriptors: Descriptors | None = None) -> LevelCovariance:
         """How alike the sorted levels are, for the model."""
         numeric = len(np.unique(self._numbers)) == len(self.levels)
         table = None
-        if self.descriptors:
-            unknown = [math.nan] * len(next(iter(self.descriptors.values())))
-            table = np.array([self.descriptors.get(self.levels[at], unknown) for at in self.order])
+        if descriptors:
+            unknown = [math.nan] * len(next(iter(descriptors.values())))
+            table = np.array([descriptors.get(self.levels[at], unknown) for at in self.order])
         return LevelCovariance(len(self.levels), self._numbers if numeric else None, table)
 
-    def described(self, table: Any) -> "Factor":
-        """With descriptors: a data frame or a mapping by level, or an array in the order of the levels."""
-        if isinstance(table, pd.Series):
-            table = table.to_frame()
-        if isinstance(table, pd.DataFrame):
-            table = table.set_index(self.name) if self.name in table.columns else table
-            labels = list(table.index)
-            if isinstance(table.index, pd.RangeIndex) and not set(self.levels) <= set(labels):
-                labels = self.levels
-            values = table.astype(object).where(table.notna(), math.nan).to_numpy()
-        else:
-            labels = list(table) if isinstance(table, Mapping) else self.levels
-            values = list(table.values()) if isinstance(table, Mapping) else table
-        return Factor(self.name, self.levels, self._checked(labels, values))
-
-    def _checked(self, labels: list[Any], values: Any) -> Descriptors:
+    def descriptors(self, table: Any) -> Descriptors:
+        """From a data frame or a mapping by level, or an array in order. Levels to come may be among them."""
+        labels = self.levels
+        if isinstance(table, Mapping):
+            labels, table = list(table), list(table.values())
+        elif isinstance(table, pd.Series | pd.DataFrame):
+            table = table.set_index(self.name) if self.name in getattr(table, "columns", ()) else table
+            if not isinstance(table.index, pd.RangeIndex) or set(labels) <= set(table.index):
+                labels = list(table.index)
         what = f"the features of {self.name!r}"
-        table: Floats = checks.floats(values, what)
-        if table.ndim not in (1, 2) or len(table) != len(labels) or not table.size:
-            raise ValueError(
-                f"{what} need a line for each of {len(labels)} levels, but have shape {table.shape}"
-            )
-        checks.rewards(table[~np.isnan(table)], what)
-        lines = table.reshape(len(labels), -1).tolist()
+        values = checks.floats(table, what)
+        if values.ndim not in (1, 2) or len(values) != len(labels) or not values.size:
+            raise ValueError(f"{what} need a line for each of {len(labels)} levels, but are {values.shape}")
+        checks.rewards(values[~np.isnan(values)], what)
+        lines = values.reshape(len(labels), -1).tolist()
         descriptors = {_plain(label, self.name): line for label, line in zip(labels, lines, strict=True)}
         if len(descriptors) < len(labels):
             raise ValueError(f"{what} describe a level twice")

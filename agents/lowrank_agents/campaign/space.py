@@ -5,7 +5,8 @@ in the grid of the sorted levels. Models and picks see only arms, so the order l
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, Self
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
@@ -14,30 +15,26 @@ from lowrank_envs.support import factors as grids
 from lowrank_envs.support.checks import Bools, Ints
 from lowrank_envs.support.labels import MISSING
 
-from .factor import Factor
-from .region import Region, arms_of, levels_of
+from .factor import Descriptors, Factor
+from .region import Region, levels_of
 
-SUMMARY = ("estimate", "low", "high")
-"""The columns that follow the factors in every answer."""
+SUMMARY = ("estimate", "low", "high")  # the columns that follow the factors in every answer
 
 
+@dataclass(eq=False)
 class Space:
-    """Factors, and which of their combinations may be run. It never changes: methods give another.
+    """Factors, and which of their combinations may be run. It never changes: methods give another."""
 
-    Args:
-        factors: at least one.
-        blocks: the names of those that cannot be chosen.
-        allowed: entries, if not every combination may be run.
+    factors: list[Factor]
+    descriptors: list[Descriptors | None]  # of each factor's levels
+    blocks: list[Any]  # the names of the factors that cannot be chosen; the others are ``chosen``
+    allowed: Ints | None = None  # entries, if not every combination may be run
 
-    Attributes:
-        chosen: whether each factor can be chosen.
-    """
+    saved: ClassVar = {"allowed": "allowed", "descriptors": "descriptors"}
+    transient: ClassVar = ("factors", "names", "chosen", "shape")
 
-    def __init__(self, factors: Sequence[Factor], blocks: Any = (), allowed: Ints | None = None) -> None:
-        self.factors = list(factors)
-        self.blocks = _listed(blocks)
-        self.allowed = allowed
-        self.names = [factor.name for factor in factors]
+    def __post_init__(self) -> None:
+        self.names = [factor.name for factor in self.factors]
         for name in self.names:
             if type(name) not in (str, int):
                 raise ValueError(f"the name of a factor must be text, but got {name!r}")
@@ -47,50 +44,47 @@ class Space:
         self.chosen = ~self.named(self.blocks)
         if not self.chosen.any():
             raise ValueError("a campaign needs at least one factor that can be chosen")
-        self.shape = grids.checked_shape([len(factor.levels) for factor in factors])
+        self.shape = grids.checked_shape([len(factor.levels) for factor in self.factors])
 
     @classmethod
-    def of(cls, given: Any, blocks: Any = ()) -> Self:
+    def of(cls, given: Any, blocks: Any) -> Self:
         """From the levels of each factor, or from a data frame with a line for each allowed combination."""
         if isinstance(given, Mapping):
-            return cls([Factor(name, levels) for name, levels in given.items()], blocks)
+            return cls([Factor(*item) for item in given.items()], [None] * len(given), _listed(blocks))
         if not isinstance(given, pd.DataFrame):
-            raise ValueError(
-                "a campaign needs a dict from each factor's name to its levels, or a data frame of the "
-                f"allowed combinations, but got a {type(given).__name__}"
-            )
+            raise ValueError(f"factors must be a dict of levels or a data frame, not {type(given).__name__}")
         factors = [Factor(name, column.unique()) for name, column in given.items()]
-        return cls(factors, blocks, cls(factors).entries(given))
+        space = cls(factors, [None] * len(factors), _listed(blocks))
+        return replace(space, allowed=space.entries(given))
 
-    def described(self, features: Any) -> "Space":
+    def described(self, features: Any) -> Self:
         """With descriptors: a dict by factor, data frames that each name their factor, or None."""
         if not isinstance(features, Mapping):
             tables = [features] if isinstance(features, pd.DataFrame) else _listed(features)
             features = {self._subject(table): table for table in tables if table is not None}
         self._require_names(features, "features")
-        factors = [f.described(features[f.name]) if f.name in features else f for f in self.factors]
-        return Space(factors, self.blocks, self.allowed)
+        pairs = zip(self.factors, self.descriptors, strict=True)
+        descriptors = [f.descriptors(features[f.name]) if f.name in features else old for f, old in pairs]
+        return replace(self, descriptors=descriptors)
 
-    def extended(self, columns: Any) -> "Space":
+    def extended(self, columns: Any) -> Self:
         """With any new levels of a data frame, or of a dict from some factors to lists."""
         factors = [f.extended(columns[f.name]) if f.name in columns else f for f in self.factors]
-        return Space(factors, self.blocks, self.allowed)
+        return replace(self, factors=factors)
 
-    def widened(self, more: Any) -> "Space":
+    def widened(self, more: Any) -> Self:
         """With further levels, or further allowed combinations: whichever this space was given."""
         if self.allowed is not None:
             if not isinstance(more, pd.DataFrame):
-                raise ValueError(
-                    "this campaign has a table of allowed combinations: add a data frame of more"
-                )
+                raise ValueError("this campaign lists its allowed combinations: add a data frame of more")
             space = self.extended(self.table(more))
-            return Space(space.factors, self.blocks, np.concatenate([self.allowed, space.entries(more)]))
+            return replace(space, allowed=np.concatenate([self.allowed, space.entries(more)]))
         if not isinstance(more, Mapping):
             raise ValueError("this campaign allows every combination: add a dict from factors to new levels")
         self._require_names(more, "add")
         return self.extended({name: _listed(levels) for name, levels in more.items()})
 
-    def told(self, table: pd.DataFrame, pending: Ints) -> tuple["Space", Ints]:
+    def told(self, table: pd.DataFrame, pending: Ints) -> tuple[Self, Ints]:
         """The space with the new levels of some runs, and their entries. A measured setting adds none."""
         near = np.column_stack([factor.find(table[factor.name], asked=True) for factor in self.factors])
         near *= self.chosen
@@ -124,7 +118,7 @@ class Space:
     def arms(self, entries: Ints, kept: Bools | bool = True) -> Ints:
         """The arm of each entry. Factors that are not ``kept`` count as 0, so that such arms add up."""
         ranks = [factor.ranks[column] for factor, column in zip(self.factors, entries.T, strict=True)]
-        return arms_of(np.column_stack(ranks) * kept, self.shape)
+        return np.ravel_multi_index(tuple((np.column_stack(ranks) * kept).T), self.shape)
 
     def entries_of(self, arms: Ints) -> Ints:
         """The entry of each arm."""
@@ -143,7 +137,7 @@ class Space:
         """Whether each factor is among the names."""
         return np.array([name in names for name in self.names], bool)
 
-    def region(self, kept: Bools, where: Any = None) -> Region:
+    def region(self, kept: Bools | bool, where: Any = None) -> Region:
         """The allowed arms of the ``kept`` factors. ``where`` gives some of them a level or a list."""
         where = {} if where is None else where
         if not isinstance(where, Mapping):
@@ -152,9 +146,8 @@ class Space:
         choices = [np.arange(size) for size in np.where(kept, self.shape, 1)]
         for at in np.flatnonzero(kept & self.named(where)):
             factor = self.factors[at]
-            choices[at] = np.unique(
-                factor.ranks[factor.positions(_listed(where[factor.name], factor.levels))]
-            )
+            positions = factor.positions(_listed(where[factor.name], factor.levels))
+            choices[at] = np.unique(factor.ranks[positions])
             if not len(choices[at]):
                 raise ValueError(f"where leaves a factor with no level: {where!r}")
         if self.allowed is None or not (kept & self.chosen).any():  # any block may come
@@ -166,9 +159,7 @@ class Space:
         named = [table.index.name, *table.columns] if isinstance(table, pd.DataFrame) else []
         subjects = [name for name in self.names if name in named]
         if len(subjects) != 1:
-            raise ValueError(
-                f"features must be a dict by factor, or data frames that name one of {self.names}"
-            )
+            raise ValueError(f"features must be a dict by factor, or frames that name one of {self.names}")
         return subjects[0]
 
     def _require_names(self, names: Iterable[Any], what: str) -> None:

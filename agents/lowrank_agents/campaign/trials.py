@@ -10,10 +10,7 @@ from lowrank_envs.support.checks import Bools, Floats, Ints
 
 
 class TrialLog:
-    """Runs as entries, which stay the same when a factor gains levels.
-
-    Args:
-        chosen: whether each factor is chosen. The others are blocks, which a pending run leaves open.
+    """Runs as entries, which stay the same when a factor gains levels. Pending ones have no blocks yet.
 
     Attributes:
         entries: (runs, factors), in the order told.
