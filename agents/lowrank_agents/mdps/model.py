@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, cast
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 
 from lowrank_envs.record import Transitions
 from lowrank_envs.support import checks, layout
@@ -115,7 +116,7 @@ class ModelAgent(MDPAgent, Generic[AnyLearner]):
     @property
     def landmarks(self) -> Floats:
         """(K, d), the vector observations that stand for all others: the states of the model."""
-        return self._vector_model().landmarks
+        return self._vector_model().landmarks.copy()
 
     def features(self, observations: Any, actions: ArrayLike | None = None) -> Floats:
         """Read the learned features of vector observations.
@@ -134,8 +135,10 @@ class ModelAgent(MDPAgent, Generic[AnyLearner]):
         if actions is not None:
             actions = self._checked_actions(actions)
             checks.same_length(observations=batch, actions=actions)
-        checks.require_memory(8 * len(batch) * len(model.visits), f"features of {len(batch):,} observations")
-        return model.features(batch, actions).toarray().reshape(*vectors.shape[:-1], len(model.visits))
+        size = len(model.landmarks)
+        checks.require_memory(8 * len(batch) * size, f"features of {len(batch):,} observations")
+        rows = model.place(batch).matrix(size) if actions is None else model.forecast(batch, actions).kernel
+        return sparse.csr_array(rows).toarray().reshape(*vectors.shape[:-1], size)
 
     def summary(self) -> str:
         """Say which model the answers come from, and how well it predicts.

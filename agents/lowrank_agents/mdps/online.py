@@ -4,8 +4,9 @@ import warnings
 from collections.abc import Callable
 from typing import Any, Self
 
+from lowrank_envs.support import checks
+
 from ..agent.session import Session
-from .base import episodic_discount
 from .evaluation.agent import ValuedPlanner
 from .learner import RewardLearner
 from .model import given_spaces
@@ -50,7 +51,7 @@ class LowRankRL(ValuedPlanner):
         observation_space: Any = None,
         action_space: Any = None,
     ) -> None:
-        self.gamma = episodic_discount(gamma)
+        self.gamma = checks.number(gamma, "gamma", 0, 1)
         spaces = given_spaces(n_states, n_actions, observation_space, action_space)
         super().__init__(env, n_states, n_actions, rank, method, seed, spaces)
 

@@ -13,8 +13,6 @@ embeddings", https://arxiv.org/abs/1206.4655. Sun, Duan, Gong and Wang (2019), "
 embeddings and metastable clusters from time series data", https://arxiv.org/abs/1906.00302.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 from numpy.typing import NDArray
 from scipy.spatial.distance import cdist
@@ -25,7 +23,7 @@ from .splits import CLEAR, folds, z_score
 
 _CENTRES = 100
 _FOLDS = 4
-_RIDGES = np.logspace(-7, 1, 17)  # for each sample
+_RIDGES = np.logspace(-6.5, 2, 16)  # for each sample; below the least, float32 could not hold the weights
 _LEAST_VARIANCE = 1e-4  # of a direction of the next features, over that of the first
 
 
@@ -49,21 +47,9 @@ class Nystrom:
         return np.column_stack([self._kernel(points) @ self._root, np.ones(len(points))])
 
 
-class Embedding(NamedTuple):
-    """The estimate, of rank r.
-
-    Attributes:
-        weights: (A, D, r − 1); φ(x, a) is the features of x times ``weights[a]``.
-        singular_functions: (n, r − 1), ψ at each next state. They have mean zero and are orthonormal.
-    """
-
-    weights: Floats
-    singular_functions: Floats
-
-
 def estimate_embedding(
     features: Floats, actions: Ints, next_features: Floats, n_actions: int, rank: int | None = None
-) -> Embedding:
+) -> tuple[Floats, Floats]:
     """Estimate the distribution of the next state.
 
     Args:
@@ -75,7 +61,8 @@ def estimate_embedding(
             cross-validated predictions are clearly better than none.
 
     Returns:
-        The estimate.
+        The (A, D, r − 1) weights whose product with the features of x is φ(x, a), and the (n, r − 1) values
+        of ψ at the next states, which have mean zero and are orthonormal.
     """
     centred = next_features - next_features.mean(axis=0)
     variances, directions = np.linalg.eigh(centred.T @ centred / len(centred))
@@ -90,7 +77,7 @@ def estimate_embedding(
             gains[held] = functions**2 - (functions - predict(features[held], actions[held], weights)) ** 2
         rank = 1 + [*(z_score(column) > CLEAR for column in gains.T), False].index(False)
     weights, directions = _directions(features, actions, whitened, n_actions)
-    return Embedding(weights[..., : rank - 1], whitened @ directions[:, : rank - 1])
+    return weights[..., : rank - 1], whitened @ directions[:, : rank - 1]
 
 
 def _directions(features: Floats, actions: Ints, targets: Floats, n_actions: int) -> tuple[Floats, Floats]:
@@ -101,16 +88,12 @@ def _directions(features: Floats, actions: Ints, targets: Floats, n_actions: int
 
 
 def ridge_by_action(features: Floats, actions: Ints, targets: Floats, n_actions: int) -> Floats:
-    """Regress (n, q) targets on (n, D) features: once for all actions, and what is left for each.
-
-    Returns:
-        The (A, D, q) weights.
-    """
-    shared = _ridge(features, targets)
+    """(A, D, q) weights for (n, q) targets: fitted once for all actions, and to what is left for each."""
+    shared = ridge(features, targets)[0]
     weights = np.tile(shared, (n_actions, 1, 1))
     for action in np.unique(actions):
         taken = actions == action
-        weights[action] += _ridge(features[taken], targets[taken] - features[taken] @ shared)
+        weights[action] += ridge(features[taken], targets[taken] - features[taken] @ shared)[0]
     return weights
 
 
@@ -123,13 +106,18 @@ def predict(features: Floats, actions: Ints, weights: Floats) -> Floats:
     return predicted
 
 
-def _ridge(features: Floats, targets: Floats) -> Floats:
-    """(D, q) weights. Each target has the ridge that generalised cross-validation picks."""
-    count = len(features)
+def ridge(features: Floats, targets: Floats, n_fitted: int = 0) -> tuple[Floats, Floats]:
+    """Ridge regression, in which each of q targets has the ridge of the largest marginal likelihood.
+
+    It gives the (D, q) weights, and that likelihood as a residual variance. ``n_fitted`` counts the degrees
+    of freedom that the targets have already lost.
+    """
+    freedom = max(len(features) - n_fitted, 1)
+    ridges = len(features) * _RIDGES[:, None]
     variances, directions = np.linalg.eigh(features.T @ features)
     variances = variances.clip(0)
     loadings = directions.T @ (features.T @ targets)
-    inverses = 1 / (variances + count * _RIDGES[:, None])
-    squares = (targets**2).sum(axis=0) - (inverses * (2 - inverses * variances)) @ loadings**2
-    errors = squares / (count - inverses @ variances)[:, None] ** 2
-    return directions @ (loadings * inverses[errors.argmin(axis=0)].T)
+    inverses = 1 / (variances + ridges)
+    squares = ((targets**2).sum(axis=0) - inverses @ loadings**2).clip(0)
+    errors = squares / freedom * np.exp(np.log1p(variances / ridges).sum(axis=1, keepdims=True) / freedom)
+    return directions @ (loadings * inverses[errors.argmin(axis=0)].T), errors.min(axis=0)

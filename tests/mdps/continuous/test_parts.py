@@ -7,11 +7,10 @@ import pytest
 from scipy.spatial.distance import cdist
 
 from lowrank_agents.mdps.continuous.clusters import find_clusters
-from lowrank_agents.mdps.continuous.coordinates import fit_coordinates
-from lowrank_agents.mdps.continuous.dynamics import Sample, fit_step, repeat
+from lowrank_agents.mdps.continuous.coordinates import Coordinates
+from lowrank_agents.mdps.continuous.dynamics import MeanStep, Sample
 from lowrank_agents.mdps.continuous.history import History
-from lowrank_agents.mdps.continuous.interpolation import locate
-from lowrank_agents.mdps.continuous.neighbours import nearest, singles, spread
+from lowrank_agents.mdps.continuous.neighbours import Index, singles, spread
 from lowrank_envs.record import Transitions
 
 
@@ -20,13 +19,14 @@ def rng():
     return np.random.default_rng(0)
 
 
-def test_nearest_agrees_with_all_distances(rng):
-    landmarks = rng.normal(size=(50, 3))
-    points = rng.normal(size=(20, 3))
-    indices, squares = nearest(singles(landmarks.T), points, 5)
-    distances = cdist(points, landmarks, "sqeuclidean")
-    assert np.array_equal(indices, distances.argsort(axis=1)[:, :5])
-    assert squares == pytest.approx(np.sort(distances)[:, :5], rel=1e-4)
+@pytest.mark.parametrize("candidates", [None, 128])
+def test_nearest_agrees_with_all_distances(rng, candidates):
+    landmarks = rng.uniform(0, 100, size=(1000, 2))
+    points = rng.uniform(0, 100, size=(20, 2))
+    indices, squares = Index(landmarks, candidates).nearest(points, 5)
+    distances = cdist(landmarks, points, "sqeuclidean")
+    assert np.array_equal(indices, distances.argsort(axis=0)[:5])
+    assert squares == pytest.approx(np.sort(distances, axis=0)[:5], rel=1e-3)
 
 
 def test_spread_takes_each_distinct_point_once():
@@ -37,11 +37,11 @@ def test_spread_takes_each_distinct_point_once():
 def test_a_mixture_of_landmarks_has_the_point_as_its_mean(rng):
     landmarks = rng.random((300, 2))
     points = singles(rng.uniform(0.2, 0.8, (200, 2)))
-    indices, weights, _ = locate(singles(landmarks.T), points)
+    indices, weights, _ = Index(landmarks).locate(points)
     assert weights.min() >= 0
-    assert weights.sum(axis=1) == pytest.approx(1)
-    drift = np.linalg.norm(np.einsum("nm,nmd->nd", weights, landmarks[indices]) - points, axis=1)
-    plain = np.linalg.norm(landmarks[indices].mean(axis=1) - points, axis=1)
+    assert weights.sum(axis=0) == pytest.approx(1)
+    drift = np.linalg.norm(np.einsum("mn,mnd->nd", weights, landmarks[indices]) - points, axis=1)
+    plain = np.linalg.norm(landmarks[indices].mean(axis=0) - points, axis=1)
     assert drift.mean() < plain.mean() / 5
 
 
@@ -66,22 +66,23 @@ def test_clusters_are_found_in_any_units(rng, size):
     labels = rng.integers(9, size=900)
     observations = (centres[labels] + 0.07 * rng.normal(size=(900, size))) * np.logspace(-4, 4, size) + 50
     clusters = find_clusters(observations)
-    found = nearest(clusters.columns, clusters.whiten(observations), 1)[0][:, 0]
-    assert clusters.count == len(set(zip(labels, found, strict=True)))  # none mixes two states
+    found = Index(clusters.centres).labels(clusters.whiten(observations))
+    assert clusters.distinct
+    assert len(clusters.centres) == len(set(zip(labels, found, strict=True)))  # none mixes two states
     assert np.count_nonzero(np.bincount(found) > 10) == 9
 
 
 @pytest.mark.parametrize("shape", [(900, 1), (900, 3), (900, 20)])
 def test_one_cloud_has_no_clusters(rng, shape):
-    assert find_clusters(rng.random(shape)) is None
-    assert find_clusters(rng.normal(size=shape)) is None
+    assert not find_clusters(rng.random(shape)).distinct
+    assert not find_clusters(rng.normal(size=shape)).distinct
 
 
 def test_coordinates_keep_the_state_and_drop_the_noise(rng):
     hidden = rng.normal(size=(1000, 2))
     mixing = rng.normal(size=(2, 30))
     before, after = (np.hstack([hidden @ mixing, rng.normal(size=(1000, 10))]) for _ in range(2))
-    coordinates = fit_coordinates(before, np.zeros((1000, 1)), after, np.zeros((1000, 1)))
+    coordinates = Coordinates(before, np.zeros((1000, 1)), after, np.zeros((1000, 1)))
     points = coordinates.points(before)
     assert points.shape == (1000, 2)
     assert np.abs(coordinates.observations(points) - before)[:, :30].mean() < 0.05
@@ -97,13 +98,13 @@ def test_the_step_learns_motion_walls_endings_and_their_pay(rng):
     points = singles(rng.uniform(-1.5, 1.5, (1700, 2)))
     codes = singles(rng.uniform(-1, 1, (1700, 1)))
     reached, rewards, ended = step(points, codes)
-    learned = fit_step(
+    learned = MeanStep(
         Sample(points[200:], codes[200:], rewards[200:], singles(reached[200:]), ended[200:]), rng
     )
-    paths = repeat(learned, points[:200], codes[:200], 1)
-    assert np.abs(paths.points[1] - reached[:200])[~ended[:200]].max() < 0.03
-    assert np.mean((paths.running[1] < 0.5) == ended[:200]) >= 0.99
-    errors = np.abs(paths.rewards[0] - rewards[:200])
+    path, paid, running = learned.repeat(points[:200], codes[:200, None], 1)
+    assert np.abs(path[1, :, :2] - reached[:200])[~ended[:200]].max() < 0.03
+    assert np.mean((running[1] < 0.5) == ended[:200]) >= 0.99
+    errors = np.abs(paid[0] - rewards[:200])
     assert np.median(errors[~ended[:200]]) < 0.02
     assert np.median(errors[ended[:200]]) < 0.5
 
@@ -115,6 +116,6 @@ def test_paths_stay_on_the_surface_that_the_data_lie_on(rng):
     angles = rng.uniform(-np.pi, np.pi, 1000)
     reached = on_circle(angles + 0.3 + 0.2 * np.sin(3 * angles))
     codes = np.zeros((1000, 1), np.float32)
-    learned = fit_step(Sample(on_circle(angles), codes, np.zeros(1000), reached, np.zeros(1000, bool)), rng)
-    ends = repeat(learned, reached[:50], codes[:50], 20).points[-1]
+    learned = MeanStep(Sample(on_circle(angles), codes, np.zeros(1000), reached, np.zeros(1000, bool)), rng)
+    ends = learned.repeat(reached[:50], codes[:1], 20)[0][-1, :, :2]
     assert np.median(np.abs(np.linalg.norm(ends, axis=1) - 1.4)) < 0.05

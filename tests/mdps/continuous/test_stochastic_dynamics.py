@@ -9,7 +9,7 @@ from gymnasium.spaces import Box, Discrete
 from gymnasium.wrappers import TimeLimit, TransformObservation
 
 from lowrank_agents import LowRankRL, OfflineRL, OptimisticExplorer
-from lowrank_agents.mdps.continuous.noise import NoiseTree, censored
+from lowrank_agents.mdps.continuous.noisy_model import NoiseTree, censored
 
 
 @pytest.fixture
@@ -73,7 +73,7 @@ def test_noise_differs_by_action_and_keeps_its_mean_at_a_wall(rng):
     noise = NoiseTree(inputs, (rng.normal(size=2000) * (0.1 + inputs[:, 1]))[:, None].astype(np.float32))
     shifts, chances = noise.outcomes(np.float32([[0, 0], [0, 1]]))
     assert np.sqrt((chances * shifts[..., 0] ** 2).sum(axis=1)) == pytest.approx([0.1, 1.1], rel=0.1)
-    cut = censored(shifts, chances, np.float32([[[-0.5]] * 2, [[9]] * 2]))[..., 0]
+    cut = censored(shifts, chances, np.float32(-0.5), np.float32(9))[..., 0]
     assert cut.min() == -0.5
     assert (chances * cut).sum(axis=1) == pytest.approx(0, abs=0.01)
 

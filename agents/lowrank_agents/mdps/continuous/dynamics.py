@@ -2,9 +2,11 @@
 
     x′ = clip(x + f(x, a)),    r = g(x, a) + ended(x′, a)·h(x, a)
 
-f, g and h are regressions, and the termination model is a classifier.
+f and g are regressions, and the termination model is a classifier. h is a payment for each of its units, and
+a regression on what those leave.
 """
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,30 +14,22 @@ import numpy as np
 from lowrank_envs.support.checks import Bools, Floats
 from lowrank_envs.support.jit import compiled
 
+from .constants import NEGLIGIBLE
 from .neighbours import Singles, singles
-from .regression import Regression, predict_one, regress
-from .termination import Termination, end_one, fit_termination, never_ending
+from .regression import Regression, predict, regress, with_one
+from .termination import UNLIKELY, fit_termination
 
 # Observations often lie on a surface, as a sine and a cosine do. A fit is free to be steep across it, and a
 # path that strays from it then diverges. Inputs shaken by this many deviations make steepness cost.
 _JITTER = 0.015
 _WALL_HITS = 3  # so many steps that end at exactly a coordinate's largest value show that it is a wall
 _LEAST_FREE = 0.25  # a coordinate with fewer of its steps off the walls is a switch
-_SURE = 0.999  # to go on; past this, what an ending would pay is not worth computing
-_NEGLIGIBLE = 1e-3  # of the range of the rewards
 _MARGIN = 0.25  # of each coordinate's range: how far past the data the step may lead, but for a wall
+_CERTAIN = 30.0  # log odds
 
 
 class Sample(NamedTuple):
-    """n steps in random order, between points of r coordinates.
-
-    Attributes:
-        points: (n, r), where each began.
-        codes: (n, c), its action.
-        rewards: (n,).
-        reached: (n, r), where it led.
-        ended: (n,), whether the episode terminated.
-    """
+    """n steps in random order: from (n, r) ``points``, by actions with (n, c) ``codes``, to ``reached``."""
 
     points: Singles
     codes: Singles
@@ -48,162 +42,137 @@ class Sample(NamedTuple):
         return self.ended & (self.points == self.reached).all(axis=1)
 
 
-class MeanStep(NamedTuple):
-    """The functions of the module's equation.
+class MeanStep:
+    """The functions of the module's equation, fitted to a sample.
+
+    If the step is ``noisy``, its inputs are not shaken, and endings are told from the points that were
+    reached, not from those that f predicts.
 
     Attributes:
-        change: from a point and an action's code to f and g.
-        payment: from the same to h.
-        termination: from the point reached and the action's code.
-        limits: (2, r + 2), the least and the largest of each coordinate, of g and of h.
-        reward_units: the offset and the scale of the rewards that these give.
+        limits: (2, r + 1), the least and the largest of each coordinate, and of g.
     """
 
-    change: Regression
-    payment: Regression
-    termination: Termination
-    limits: Singles
-    reward_units: Floats
+    def __init__(self, sample: Sample, rng: np.random.Generator, noisy: bool = False) -> None:
+        points, codes, rewards, reached, ended = sample
+        size = points.shape[1]
+        usual = ~ended | (ended.mean() >= 0.9)  # an ending often pays a jump, which is kept out of g
+        self._units = np.array([rewards[usual].mean(), np.ptp(rewards) or 1.0])
+        scaled = (rewards - self._units[0]) / self._units[1]
+        inputs = with_one(points + (0 if noisy else _JITTER) * rng.standard_normal(points.shape), codes)
+        seen = np.vstack([points, reached])
+        extremes = np.array([seen.min(axis=0), seen.max(axis=0)])
+        hits = reached == extremes[:, None]
+        walls = hits.sum(axis=1) >= _WALL_HITS
+        changes = reached - points
+        _uncensor(changes, inputs, *(hits & walls[:, None]))
+        self._change = regress(inputs[usual], np.column_stack([changes, scaled])[usual], size, rng)
+        bounds = extremes + _MARGIN * (extremes - extremes[::-1]) * ~walls
+        self.limits = singles(np.column_stack([bounds, [scaled[usual].min(), scaled[usual].max()]]))
+        self._termination = np.zeros((0, 2), np.int64), np.zeros((0, 0), np.float32), np.zeros(0)
+        self._payment: Regression | None = None
+        if not ended.any():
+            return
+        path, usual_rewards, _ = self.repeat(points, codes[:, None], 1)
+        arrivals = path[1, :, :size]
+        if noisy:  # an ending that shows no next point borrows the noise of another step
+            others = rng.choice(np.flatnonzero(usual), len(ended))
+            arrivals = np.where(sample.stayed()[:, None], arrivals + (reached - arrivals)[others], reached)
+        pairs, weights, shares = fit_termination(with_one(arrivals, codes), size, ended)
+        paid = (rewards - usual_rewards[0])[ended]
+        payments = (paid @ shares + 1e-6 * paid.sum()) / (shares + 1e-6).sum(axis=0)
+        self._termination = pairs, singles(weights), payments
+        self._rest = (paid - shares @ payments) / self._units[1]
+        if np.ptp(self._rest) > NEGLIGIBLE:
+            self._payment = regress(inputs[ended], self._rest[:, None], size, rng)
+
+    def mean(self, points: Singles, codes: Singles) -> Singles:
+        """(n, r), where the action with each code leads from its point."""
+        return self.repeat(points, codes[:, None], 1)[0][1, :, : points.shape[1]]
+
+    def repeat(
+        self, points: Singles, codes: Singles, length: int, shifts: Singles | None = None
+    ) -> tuple[Singles, Floats, Floats]:
+        """Repeat each of m actions from each of n points, for h = ``length`` steps.
+
+        Args:
+            points: (n, r).
+            codes: (n, m, c), or (m, c) for all points alike.
+            length: h.
+            shifts: (n, m, r), added to each change.
+
+        Returns:
+            The (h + 1, n·m, r + c + 1) inputs along the paths, each a point, a code and a one. The (h, n·m)
+            rewards, times the chance that the episode has lasted until then. That chance, (h + 1, n·m).
+        """
+        count, size = points.shape
+        path = np.zeros((length + 1, count, codes.shape[-2], len(self._change.frequencies)), np.float32)
+        path[0, ..., :size] = points[:, None]
+        path[..., size:-1] = codes
+        path[..., -1] = 1
+        if shifts is not None:
+            path[1:, ..., :size] = shifts
+        path = path.reshape(length + 1, -1, path.shape[-1])
+        rewards, running = np.empty((length, path.shape[1])), np.empty(path.shape[:2])
+        outputs = np.empty((path.shape[1], size + 1), np.float32)
+        room = np.empty(self._change.weights.shape[2] + len(self._termination[0]), np.float32)
+        _repeat(
+            *self._change, *self._termination, self.limits, self._units, path, rewards, running, outputs, room
+        )
+        if self._payment is not None:
+            rest = self._payment(path[:-1].reshape(rewards.size, -1)).clip(self._rest.min(), self._rest.max())
+            rewards += (running[:-1] - running[1:]) * self._units[1] * rest.reshape(rewards.shape)
+        return path, rewards, running
 
 
-class Paths(NamedTuple):
-    """n paths of h steps.
-
-    Attributes:
-        points: (h + 1, n, r), the start included.
-        rewards: (h, n), each times the chance that the episode has lasted until then.
-        running: (h + 1, n), that chance.
-    """
-
-    points: Singles
-    rewards: Floats
-    running: Floats
-
-
-def fit_step(sample: Sample, rng: np.random.Generator, noisy: bool = False) -> MeanStep:
-    """Learn the step.
-
-    Args:
-        sample: what was observed.
-        rng: draws the features.
-        noisy: whether noise will be added to the step. Then f is the plain mean of the changes, and
-            endings are told from the points that were reached, not from those that f predicts.
-
-    Returns:
-        The step. An ending often pays a jump, so it is kept out of g unless nearly all steps end.
-    """
-    points, codes, rewards, reached, ended = sample
-    size = points.shape[1]
-    usual = ~ended if ended.mean() < 0.9 else np.ones(len(ended), bool)
-    units = np.array([rewards[usual].mean(), np.ptp(rewards) or 1.0])
-    scaled = (rewards - units[0]) / units[1]
-    inputs = np.column_stack([points, codes]).astype(float)
-    seen = np.vstack([points, reached])
-    extremes = np.array([seen.min(axis=0), seen.max(axis=0)])
-    hits = reached == extremes[:, None]
-    walls = hits.sum(axis=1) >= _WALL_HITS
-    changes = (reached - points).astype(float)
-    if not noisy:
-        inputs[:, :size] += _JITTER * rng.standard_normal(points.shape)
-        changes = _uncensored(inputs, changes, *(hits & walls[:, None]))
-    change = regress(inputs[usual], np.column_stack([changes, scaled])[usual], size, rng)
-    bounds = extremes + _MARGIN * (extremes - extremes[::-1]) * ~walls
-    limits = singles(np.column_stack([bounds, [scaled[usual].min(), scaled[usual].max()], [0, 0]]))
-    step = MeanStep(change, change, never_ending(size, inputs.shape[1]), limits, units)
-    if not ended.any():
-        return step
-    predicted = repeat(step, points, codes, 1)
-    arrivals = predicted.points[1]
-    if noisy:  # an ending that shows no next point borrows the noise of another step
-        stayed = sample.stayed()
-        lenders = np.where(stayed, rng.choice(np.flatnonzero(usual), len(ended)), np.arange(len(ended)))
-        arrivals = arrivals + (reached - arrivals)[lenders]
-    termination, rest = fit_termination(
-        np.hstack([arrivals, codes], dtype=float), size, ended, (rewards - predicted.rewards[0]) / units[1]
-    )
-    payment = regress(inputs[ended], rest[:, None], size, rng) if np.ptp(rest) > _NEGLIGIBLE else change
-    limits[:, -1] = rest.min(), rest.max()
-    return MeanStep(change, payment, termination, limits, units)
-
-
-def _uncensored(inputs: Floats, changes: Floats, at_floor: Bools, at_ceiling: Bools) -> Floats:
-    """The changes as they would have been with no walls, by a linear guess. The limits put the walls back."""
-    terms = np.column_stack([inputs, np.ones(len(inputs))])
-    free = ~(at_floor | at_ceiling)
-    for axis in np.flatnonzero(~free.all(axis=0) & (free.mean(axis=0) > _LEAST_FREE)):
-        column = changes[:, axis]
-        guess = terms @ np.linalg.lstsq(terms[free[:, axis]], column[free[:, axis]], rcond=1e-6)[0]
-        cut_short = np.where(guess > column, at_ceiling[:, axis], at_floor[:, axis])
-        column[cut_short] = guess[cut_short]
-    return changes
-
-
-def repeat(
-    step: MeanStep, points: Singles, codes: Singles, length: int, shifts: Singles | None = None
-) -> Paths:
-    """Repeat an action from each point.
-
-    Args:
-        step: the learned one.
-        points: (n, r).
-        codes: (n, c).
-        length: how often.
-        shifts: (n, r), added to each change.
-
-    Returns:
-        The paths.
-    """
-    count, size = points.shape
-    places = np.empty((length + 1, count, size), np.float32)
-    places[0] = points
-    places[1:] = 0 if shifts is None else shifts
-    paths = Paths(places, np.empty((length, count)), np.empty((length + 1, count)))
-    room = np.zeros((3, step.change.weights.shape[2]), np.float32)
-    _repeat(*step, codes, *paths, room[0, : size + codes.shape[1]], room[1], room[2])
-    return paths
+def _uncensor(changes: Singles, inputs: Floats, at_floor: Bools, at_ceiling: Bools) -> None:
+    """Make the changes what they would have been with no walls, by a linear guess. Clipping restores them."""
+    for column, floor, ceiling in zip(changes.T, at_floor.T, at_ceiling.T, strict=True):
+        free = ~(floor | ceiling)
+        if _LEAST_FREE < free.mean() < 1:
+            guess = inputs @ np.linalg.lstsq(inputs[free], column[free], rcond=1e-6)[0]
+            np.copyto(column, guess, where=np.where(guess > column, ceiling, floor))
 
 
 @compiled
 def _repeat(
-    change: Regression,
-    payment: Regression,
-    termination: Termination,
+    frequencies: Singles,
+    centres: Singles,
+    weights: Singles,
+    pairs: Any,
+    slopes: Singles,
+    payments: Floats,
     limits: Singles,
     units: Floats,
-    codes: Singles,
-    points: Singles,
+    path: Singles,
     rewards: Floats,
     running: Floats,
-    inputs: Singles,
-    terms: Singles,
     outputs: Singles,
+    terms: Singles,
 ) -> None:
-    length, count = rewards.shape
-    size = points.shape[2]
-    for row in range(count):
-        for axis in range(len(inputs)):
-            inputs[axis] = points[0, row, axis] if axis < size else codes[row, axis - size]
-        running[0, row] = 1.0
-        for time in range(length):
-            predict_one(change, inputs, terms, outputs)
-            for axis in range(size):
-                moved = inputs[axis] + outputs[axis] + points[time + 1, row, axis]
-                inputs[axis] = points[time + 1, row, axis] = _within(moved, limits, axis)
-            going, reward = end_one(termination, inputs)
-            reward += _within(outputs[size], limits, size)
-            if going < _SURE:
-                for axis in range(size):
-                    inputs[axis] = points[time, row, axis]
-                predict_one(payment, inputs, terms, outputs)
-                reward += (1 - going) * _within(outputs[0], limits, size + 1)
-                for axis in range(size):
-                    inputs[axis] = points[time + 1, row, axis]
-            rewards[time, row] = running[time, row] * (units[0] + units[1] * reward)
-            running[time + 1, row] = running[time, row] * going
-
-
-@compiled
-def _within(value: Any, limits: Singles, column: int) -> float:
-    if value < limits[0, column]:
-        return limits[0, column]
-    return value if value < limits[1, column] else limits[1, column]
+    size = len(centres)
+    for time in range(len(rewards)):
+        predict(frequencies, centres, weights, path[time], outputs, terms)
+        for row in range(len(outputs)):
+            for axis in range(size + 1):
+                value = outputs[row, axis]
+                if axis < size:
+                    value += path[time, row, axis] + path[time + 1, row, axis]
+                value = value if value > limits[0, axis] else limits[0, axis]
+                value = value if value < limits[1, axis] else limits[1, axis]
+                if axis < size:
+                    path[time + 1, row, axis] = value
+            for k in range(len(pairs)):
+                terms[k] = path[time + 1, row, pairs[k, 0]] * path[time + 1, row, pairs[k, 1]]
+            odds = paid = 0.0
+            for unit in range(len(slopes)):
+                logit = np.float32(0.0)
+                for k in range(len(pairs)):
+                    logit += slopes[unit, k] * terms[k]
+                if logit > UNLIKELY:
+                    own = math.exp(logit if logit < _CERTAIN else _CERTAIN)
+                    odds += own
+                    paid += own * payments[unit]
+            if not time:
+                running[0, row] = 1.0
+            rewards[time, row] = running[time, row] * (units[0] + units[1] * value + paid / (1 + odds))
+            running[time + 1, row] = running[time, row] / (1 + odds)

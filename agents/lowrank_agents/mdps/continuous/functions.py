@@ -16,16 +16,7 @@ _WRONG_SHAPE = (IndexError, TypeError, ValueError)
 
 
 def batched_reward(function: Any, spaces: Spaces, model: FiniteModel) -> Reward:
-    """Adapt a reward.
-
-    Args:
-        function: of an observation and an action, or of a batch of each.
-        spaces: the environment's.
-        model: gives observations to try it on.
-
-    Returns:
-        The same function of flat batches.
-    """
+    """Adapt a function of an observation and an action, or of a batch of each, tried on the landmarks."""
     if not callable(function):
         raise ValueError(
             "with vector observations, rewards must be a function of an observation and an action, "
@@ -35,23 +26,13 @@ def batched_reward(function: Any, spaces: Spaces, model: FiniteModel) -> Reward:
     actions = model.choices.actions[np.arange(len(observations)) % len(model.choices)]
     trial = _shaped(spaces, observations), spaces.to_env(actions)
     apply = _batched(function, trial, 1, "the reward")
-
-    def reward(observations: Floats, actions: Any) -> Floats:
-        return checks.rewards(apply(_shaped(spaces, observations), spaces.to_env(actions))[:, 0])
-
-    return reward
+    return lambda rows, actions: checks.rewards(apply(_shaped(spaces, rows), spaces.to_env(actions))[:, 0])
 
 
 def batched_policy(policy: Any, spaces: Spaces, examples: Floats) -> Callable[[Floats], Any]:
-    """Adapt a policy.
+    """Adapt anything with ``predict``, or a function of an observation or a batch, tried on the examples.
 
-    Args:
-        policy: anything with ``predict``, or a function from an observation or a batch to actions.
-        spaces: the environment's.
-        examples: (k, d) observations to try it on.
-
-    Returns:
-        A function from flat batches to actions as an agent numbers them.
+    The result gives actions as an agent numbers them.
     """
     shape = spaces.action_space.shape
     if hasattr(policy, "predict"):
@@ -66,9 +47,7 @@ def batched_policy(policy: Any, spaces: Spaces, examples: Floats) -> Callable[[F
             "with vector observations, a policy must be a plan, an agent or a function of the observation, "
             f"but got {type(policy).__name__}"
         )
-    return lambda observations: spaces.from_env(
-        np.reshape(apply(_shaped(spaces, observations)), (-1, *shape))
-    )
+    return lambda rows: spaces.from_env(np.reshape(apply(_shaped(spaces, rows)), (-1, *shape)))
 
 
 def _trial(examples: Floats) -> Floats:

@@ -10,19 +10,17 @@ from lowrank_envs.support.checks import Bools, Floats, Ints
 
 from .neighbours import Singles
 
-_WINDOW = 4096  # a step starts where one of the last so many ended, unless there are more lanes than this
+_INSPECTED = 1 << 14  # observations that are enough to tell their bulk, and whether they repeat
 _TAIL = 0.01  # the share of readings on each side that may be outliers
 _FAR = 3.0  # ranges of the other readings; for normal ones, 16 deviations from the mean
 _LEAST_REPEATS = 4  # of an observation on average
 
 
-def _outlying(values: Any, ranges: float, constant: bool = False) -> Bools:
-    """Which values lie so many ranges outside their column's bulk. That may be ``constant``, if so told."""
-    bulk = values[:: -(-len(values) // (4 * _WINDOW))]
-    tail = min(int(_TAIL * len(bulk)) + 1, (len(bulk) - 1) // 20)
-    low, high = np.sort(bulk, axis=0)[[tail, -1 - tail]]
-    margin = ranges * (high - low)
-    return ((values < low - margin) | (values > high + margin)) & (constant | (high > low))
+def _bulk(values: Any) -> Any:
+    """The least and the largest of each column, but for its tails."""
+    some = values[:: 1 + len(values) // _INSPECTED]
+    tail = int(_TAIL * len(some)) + (len(some) > 20)
+    return np.sort(some, axis=0)[[tail, -1 - tail]]
 
 
 class LoggedSteps(NamedTuple):
@@ -66,10 +64,11 @@ class LoggedSteps(NamedTuple):
 
     def without_outliers(self) -> "LoggedSteps":
         """The steps but those with a reading far outside all others, unless their reward is unusual too."""
-        wild: Any = _outlying(self.observations, _FAR).any(axis=1)
-        if not wild.any():
-            return self
-        kept = ~(wild[self.sources] | wild[self.targets]) | _outlying(self.rewards, 0, constant=True)
+        low, high = _bulk(self.observations)
+        excess = np.maximum(low - self.observations, self.observations - high)
+        wild = ((excess > _FAR * (high - low)) & (high > low)).any(axis=1)
+        unusual = self.rewards != self.rewards.clip(*_bulk(self.rewards))
+        kept = ~(wild[self.sources] | wild[self.targets]) | unusual
         return self.select(kept | ~kept.any())
 
     def are_indifferent(self) -> bool:
@@ -82,7 +81,7 @@ class LoggedSteps(NamedTuple):
 
     def repeat_exactly(self) -> bool:
         """Whether the observations seem to be a finite set."""
-        rows = self.observations[-4 * _WINDOW :]
+        rows = self.observations[-_INSPECTED:]
         return len({row.tobytes() for row in rows}) <= len(rows) / _LEAST_REPEATS
 
     def episodes(self) -> Ints:
@@ -96,11 +95,7 @@ class LoggedSteps(NamedTuple):
 
 
 class History:
-    """A log that grows in constant time for each step.
-
-    Args:
-        n_choices: the number of actions that a mask speaks of.
-    """
+    """A log that grows in constant time for each step. Its masks speak of ``n_choices`` actions."""
 
     saved: ClassVar = {"origin": "origin", "columns": "columns"}
     transient = ("_buffers", "_lengths", "_rows")
@@ -124,23 +119,21 @@ class History:
     def columns(self, columns: dict[str, np.ndarray]) -> None:
         self._buffers = dict(columns)
         self._lengths = {name: len(column) for name, column in columns.items()}
-        self._index_latest()
+        self._rows = {}
+        if columns:
+            steps = self.first()
+            for row in np.setdiff1d(steps.targets[~(steps.terminated | steps.truncated)], steps.sources):
+                self._rows.setdefault(steps.observations[row].tobytes(), []).append(row)
 
-    def first(self, count: int) -> LoggedSteps:
-        """The first ``count`` steps, at least one, and the observations up to there."""
+    def first(self, count: int | None = None) -> LoggedSteps:
+        """All steps or the first ``count``, at least one, and the observations up to there."""
         steps = LoggedSteps(self.origin, **self.columns).select(slice(count))
         return steps._replace(observations=steps.observations[: steps.targets[-1] + 1])
-
-    def transitions(self) -> Transitions:
-        """All steps, at least one, as they were given."""
-        steps = self.first(len(self))
-        flags = steps.terminated, steps.truncated, steps.allowed
-        return Transitions(steps.actions, steps.rewards, steps.states, steps.next_states, *flags)
 
     def add(self, samples: Transitions) -> None:
         """Append checked steps."""
         count, size = samples.states.shape
-        checks.require_memory((len(self) + count) * (8 * size + 100), f"{len(self) + count:,} steps")
+        checks.require_memory((len(self) + count) * (12 * size + 200), f"{len(self) + count:,} steps")
         if self.origin is None:
             first = samples.states[0], samples.next_states[0]  # the smaller, in case one is an outlier
             self.origin = np.where(np.abs(first[0]) <= np.abs(first[1]), *first)
@@ -148,16 +141,15 @@ class History:
         observations = pairs.reshape(-1, size).astype(np.float32)
         rows, is_new = self._number(observations, samples.terminated | samples.truncated)
         masks = samples.allowed if samples.allowed.size else np.ones((count, self.n_choices), bool)
-        self._append("observations", observations[is_new])
-        self._append("sources", rows[0::2])
-        self._append("targets", rows[1::2])
-        self._append("actions", samples.actions)
-        self._append("rewards", samples.rewards)
-        self._append("terminated", samples.terminated)
-        self._append("truncated", samples.truncated)
-        self._append("allowed", masks)
-        if len(self._rows) > 4 * _WINDOW:
-            self._index_latest()
+        outcomes = samples.actions, samples.rewards, samples.terminated, samples.truncated, masks
+        columns = observations[is_new], rows[0::2], rows[1::2], *outcomes
+        for name, values in zip(LoggedSteps._fields[1:], columns, strict=True):
+            start = self._lengths.get(name, 0)
+            end = self._lengths[name] = start + len(values)
+            buffer = self._buffers.get(name, values[:0])
+            if end > len(buffer):
+                buffer = self._buffers[name] = np.resize(buffer, (end + end // 2, *values.shape[1:]))
+            buffer[start:end] = values
 
     def _number(self, observations: Singles, ended: Bools) -> tuple[Ints, Bools]:
         """The row of each observation, where sources and targets alternate, and whether the row is new."""
@@ -166,35 +158,14 @@ class History:
         length = self._lengths.get("observations", 0)
         for place, observation in enumerate(observations):
             key = observation.tobytes()
-            waiting = self._rows.pop(key, [])
-            if place % 2 == 0 and waiting and waiting[-1] >= length - _WINDOW:
-                rows[place] = waiting.pop()
-            else:
-                if place % 2 and not ended[place // 2]:
-                    waiting.append(length)
-                rows[place] = length
-                is_new[place] = True
-                length += 1
-            if waiting:
-                self._rows[key] = waiting
+            if place % 2 == 0 and key in self._rows:
+                rows[place] = self._rows[key].pop()
+                if not self._rows[key]:
+                    del self._rows[key]
+                continue
+            if place % 2 and not ended[place // 2]:
+                self._rows.setdefault(key, []).append(length)
+            rows[place] = length
+            is_new[place] = True
+            length += 1
         return rows, is_new
-
-    def _index_latest(self) -> None:
-        self._rows = {}
-        if not len(self):
-            return
-        steps = self.first(len(self)).select(slice(-_WINDOW, None))
-        for row in np.setdiff1d(steps.targets[~(steps.terminated | steps.truncated)], steps.sources):
-            self._rows.setdefault(steps.observations[row].tobytes(), []).append(row)
-
-    def _append(self, name: str, values: np.ndarray) -> None:
-        start = self._lengths.get(name, 0)
-        end = start + len(values)
-        buffer = self._buffers.get(name, values[:0])
-        if end > len(buffer):
-            grown = np.empty((end + end // 2, *values.shape[1:]), buffer.dtype)
-            grown[:start] = buffer[:start]
-            buffer = grown
-        buffer[start:end] = values
-        self._buffers[name] = buffer
-        self._lengths[name] = end

@@ -1,6 +1,7 @@
 """What the learners on vector observations share: the steps, the model of them, and its readings."""
 
 import math
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,27 +16,19 @@ from lowrank_envs.support.spaces import Spaces
 from ...agent.collect import Rollout
 from ..learner import Summary
 from .choices import Choices
-from .cluster_model import NoClustersError
 from .functions import batched_policy
 from .history import History, LoggedSteps
 from .model import FiniteModel
-from .plan import Aim, Mode, VectorPlan, for_all, for_each
+from .plan import Aim, VectorPlan, in_batches
 from .planner import make_plan, policy_values
-from .selection import LEAST_STEPS, Kind, backup_errors, rank_kinds, split
+from .selection import LEAST_STEPS, backup_errors, choose_kind, split
 from .spectral_model import SpectralModel
 
-LARGEST_OBSERVATION = 256
-"""In numbers."""
-
-FIRST_FIT = 100
-"""In steps."""
-
-REFIT_GROWTH = 1.25
-"""Of the steps between fits, so that all fits together cost five times the last."""
-
-_MOST_RANK = 20_000
+SHORTEST_ROUND = 100  # in steps
+REFIT_GROWTH = 1.25  # of the steps between fits, so that all fits together cost five times the last
 _STALE = 1.02  # an answer is refitted once the steps have grown so much, or a live loop would do nothing else
-_RANDOM_STEPS = 1024
+_LARGEST_OBSERVATION = 256  # in numbers
+_MOST_RANK = 20_000
 
 
 class VectorLearner:
@@ -54,26 +47,19 @@ class VectorLearner:
 
     saved: ClassVar = {"history": "_history", "generator": "_rng", "seed": "seed"}
     cached: ClassVar[dict[str, str]] = {"answered": "_answered"}
-    transient: ClassVar[tuple[str, ...]] = ("size", "_choices", "_kinds", "_model", "_plan")
+    transient: ClassVar[tuple[str, ...]] = ("_size", "_choices", "_kinds", "_model", "_plan")
 
     def __init__(
-        self,
-        spaces: Spaces,
-        rank: int | None,
-        gamma: float,
-        seed: int,
-        pessimism: float = 0.0,
-        method: str = "refined",
+        self, spaces: Spaces, rank: int | None, gamma: float, seed: int, pessimism: float, method: str
     ) -> None:
-        _check_observations(spaces.observation_space)
+        self._size = _checked_size(spaces.observation_space)
         self.spaces = spaces
-        self.size = len(spaces.observation_bounds[0])
         self.rank = None if rank is None else checks.whole(rank, "rank", 1, _MOST_RANK)
         self.gamma = gamma
         self.seed = seed
         self.pessimism = pessimism
         self.method = method
-        self._kinds: dict[int, list[Kind]] = {}  # by the number of steps that ranked them
+        self._kinds: dict[int, Any] = {}  # by the number of steps that chose them
         self._choices = Choices(spaces)
         self._rng = np.random.default_rng(seed)
         self._history = History(len(self._choices))
@@ -83,12 +69,19 @@ class VectorLearner:
 
     def request(self, generative: bool) -> Rollout:
         """The steps wanted next."""
-        return Rollout(self._act_at_random, _RANDOM_STEPS)
+        return Rollout(partial(self._behave, self._at_random), SHORTEST_ROUND)
 
-    def _act_at_random(self, observations: Any, allowed: Bools | None = None) -> Any:
-        return for_each(
-            lambda batch: self._choices.draw(self._rng, len(batch), allowed), np.asarray(observations)
-        )
+    def _behave(self, choose: Any, observations: Any, allowed: Bools | None = None) -> Any:
+        """A request's policy: it takes one flat observation or a batch."""
+        vectors = checks.finite(observations, "observations")
+        if vectors.shape[-1:] != (self._size,):
+            raise ValueError(
+                f"observations must have {self._size} numbers each, but have shape {vectors.shape}"
+            )
+        return in_batches(choose, vectors, allowed, self._rng)
+
+    def _at_random(self, observations: Floats, allowed: Bools | None, rng: Any) -> Any:
+        return self._choices.draw(rng or np.random.default_rng(self.seed), len(observations), allowed)
 
     def absorb(self, samples: Transitions, weights: Floats | None = None) -> None:
         """Keep checked steps."""
@@ -97,23 +90,19 @@ class VectorLearner:
         self._history.add(samples)
         if len(self._history) > _STALE * self._answered:
             self._answered = 0
-            self._model = None
-            self._plan = None
+            self._model = self._plan = None
 
     def _fit(self, steps: LoggedSteps, count: int, growth: float = REFIT_GROWTH) -> FiniteModel:
         """A model of the kind that suits the first ``count`` steps, chosen as they grow by ``growth``."""
-        ranked = min(count, round(FIRST_FIT * growth ** math.floor(math.log(count / FIRST_FIT, growth))))
         rng = np.random.default_rng([self.seed, len(steps.rewards)])
         if self.method == "spectral":
-            return SpectralModel(steps, self._choices, None, rng, self.rank)
-        if ranked not in self._kinds:
-            first = self._history.first(ranked)
-            self._kinds[ranked] = rank_kinds(first, self.spaces, self.rank, self.gamma, self.seed)
-        best, *others = self._kinds[ranked]
-        try:
-            return best(steps, self._choices, self.rank, rng)
-        except NoClustersError:
-            return others[0](steps, self._choices, self.rank, rng)
+            return SpectralModel(steps, self.spaces, None, rng, self.rank)
+        growths = math.floor(math.log(count / SHORTEST_ROUND, growth))
+        count = min(count, round(SHORTEST_ROUND * growth**growths))
+        if count not in self._kinds:
+            first = self._history.first(count)
+            self._kinds[count] = choose_kind(first, self.spaces, self.rank, self.gamma, self.seed)
+        return self._kinds[count](steps, self.spaces, self.rank, rng)
 
     @property
     def model(self) -> FiniteModel:
@@ -138,17 +127,17 @@ class VectorLearner:
     @property
     def estimates(self) -> tuple[sparse.csr_array, ...]:
         """For each action, the (K, K) distribution of the next landmark."""
-        return tuple(self.model.mdp().kernel)
+        return tuple(self.model.mdp.by_action(len(self.model.choices))[0])
 
     @property
     def rewards(self) -> Floats:
         """(K, A), the mean rewards."""
-        return self.model.mdp().rewards
+        return self.model.mdp.rewards.reshape(self.model.visits.shape).copy()
 
     @property
     def continuing(self) -> Floats:
         """(K, A), the chance that the episode goes on."""
-        return self.model.mdp().continuing
+        return self.model.mdp.continuing.reshape(self.model.visits.shape).clip(0, 1)
 
     @property
     def policy(self) -> Ints:
@@ -172,15 +161,16 @@ class VectorLearner:
 
     def _aim(self, horizon: int | None) -> Aim:
         steps = None if horizon is None else checks.whole(horizon, "horizon", 1)
-        return Aim(Mode.AVOID, self.gamma, steps, pessimism=self.pessimism)
+        return Aim(self.gamma, steps, pessimism=self.pessimism)
 
     def act(self, observations: Floats, rng: np.random.Generator | None, allowed: Bools | None = None) -> Any:
         """The best action found for one flat observation, or for each in a batch."""
-        masks = for_all(allowed, observations)
         if len(self._history):
-            return for_each(lambda batch: self.plan().choose(batch, masks), observations)
-        firsts = np.zeros(observations.size // self.size, int) if masks is None else masks.argmax(axis=1)
-        return for_each(lambda batch: self._choices.actions[firsts], observations)
+            return in_batches(self.plan().choose, observations, allowed)
+        return in_batches(self._first_allowed, observations, allowed)
+
+    def _first_allowed(self, observations: Floats, allowed: Bools | None) -> Any:
+        return self._choices.actions[[0] * len(observations) if allowed is None else allowed.argmax(axis=1)]
 
     def summary(self) -> Summary:
         """The model that answers come from, and how well it predicts."""
@@ -195,11 +185,13 @@ class VectorLearner:
 
     def transitions(self) -> Transitions:
         """Every step, in order, with its observations in their own units."""
-        return self._history.transitions()
+        steps = self._history.first()
+        flags = steps.terminated, steps.truncated, steps.allowed
+        return Transitions(steps.actions, steps.rewards, steps.states, steps.next_states, *flags)
 
     def episodes(self) -> Ints:
         """The episode of each step, counted from zero in the order of their starts."""
-        return self._history.first(len(self._history)).episodes()
+        return self._history.first().episodes()
 
     def blank(self) -> "VectorLearner":
         """A learner with the same settings and no steps."""
@@ -211,7 +203,8 @@ class VectorLearner:
         return policy_values(self.model, batched, self._aim(horizon))
 
 
-def _check_observations(space: Any) -> None:
+def _checked_size(space: Any) -> int:
+    """The numbers in an observation."""
     if not layout.is_numeric(space):
         raise ValueError(
             f"observations must be a fixed number of numbers, but are {space}: "
@@ -221,9 +214,10 @@ def _check_observations(space: Any) -> None:
     size = sum(int(np.prod(leaf.shape)) for leaf in leaves)
     boxes = [leaf for leaf in leaves if isinstance(leaf, Box)]
     is_image = any(len(box.shape) >= 3 or (len(box.shape) == 2 and box.dtype == np.uint8) for box in boxes)
-    if is_image or size > LARGEST_OBSERVATION:
+    if is_image or size > _LARGEST_OBSERVATION:
         raise ValueError(
-            f"observations may be vectors of up to {LARGEST_OBSERVATION} numbers, but these are "
+            f"observations may be vectors of up to {_LARGEST_OBSERVATION} numbers, but these are "
             f"{'images' if is_image else 'vectors'} of {size:,}: use Stable-Baselines3 (PPO or DQN, with "
             "CnnPolicy for images), or pass a few features of them by gymnasium.wrappers.TransformObservation"
         )
+    return size

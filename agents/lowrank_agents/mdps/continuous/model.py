@@ -2,19 +2,18 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from lowrank_envs.support.checks import Bools, Floats, Ints
+from lowrank_envs.support.checks import Bools, Floats
 
 from .choices import Choices
 from .history import LoggedSteps
-from .interpolation import Place
+from .neighbours import Place
 
-Reward = Callable[[Floats, Any], Floats]
-"""From n observations (n, d) and their actions, numbers or flat vectors, to n rewards."""
+Reward = Callable[[Floats, Any], Floats]  # from (n, d) observations and their actions to n rewards
 
 
 class Forecast(NamedTuple):
@@ -30,35 +29,25 @@ class Forecast(NamedTuple):
     rewards: Floats
     continuing: Floats
 
+    def backups(self, values: Floats, gamma: float) -> Floats:
+        """(n,), r + γ·E V(x′), for the landmarks' values."""
+        return self.rewards + gamma * self.continuing * (self.kernel @ values)
 
-class FiniteMDP(NamedTuple):
-    """An MDP on K landmarks, as ``solve`` takes it.
-
-    Attributes:
-        kernel: for each choice, a (K, K) matrix.
-        rewards: (K, A).
-        continuing: (K, A).
-    """
-
-    kernel: Any
-    rewards: Floats
-    continuing: Floats
-
-    @classmethod
-    def of(cls, forecast: Forecast, n_choices: int) -> "FiniteMDP":
-        """From a forecast whose row k·A + a is for landmark k and choice a."""
-        kernel = [forecast.kernel[choice::n_choices] for choice in range(n_choices)]
-        return cls(
-            kernel, forecast.rewards.reshape(-1, n_choices), forecast.continuing.reshape(-1, n_choices)
-        )
+    def by_action(self, n_choices: int) -> tuple[list[Any], Floats, Floats]:
+        """A kernel for each action, and two (K, A) tables, where row k·A + a is landmark k with choice a."""
+        kernels = [self.kernel[choice::n_choices] for choice in range(n_choices)]
+        return kernels, self.rewards.reshape(-1, n_choices), self.continuing.reshape(-1, n_choices).clip(0, 1)
 
 
 class FiniteModel(ABC):
     """K landmarks that stand for all observations.
 
+    Each kind is made from the steps, the spaces, the most landmarks (None for its default) and a generator.
+
     Attributes:
         description: the kind of model, in words.
         choices: the A actions of the model.
+        landmarks: (K, d), in the observations' units.
         visits: (K, A), the steps taken nearest to each landmark.
         allowed: (K, A), the actions on offer there.
         reward_range: the least and the largest reward seen.
@@ -67,20 +56,26 @@ class FiniteModel(ABC):
 
     description: ClassVar[str]
     choices: Choices
+    landmarks: Floats
     visits: Floats
     allowed: Bools
-    reward_range: tuple[float, float]
+    reward_range: Floats
     can_end: bool
-
-    @property
-    @abstractmethod
-    def landmarks(self) -> Floats:
-        """(K, d), in the observations' units."""
 
     @property
     def rank(self) -> int:
         """Of the transition kernel, at most."""
         return len(self.visits)
+
+    @cached_property
+    def mdp(self) -> Forecast:
+        """One step from each landmark with each choice, in the rows k·A + a."""
+        return self.forecast(*self.pairs(self.landmarks))
+
+    def pairs(self, observations: Floats) -> tuple[Floats, Any]:
+        """Each observation with each choice, in the rows n·A + a."""
+        rows, choices = np.divmod(np.arange(len(observations) * len(self.choices)), len(self.choices))
+        return observations[rows], self.choices.actions[choices]
 
     @abstractmethod
     def extend(self, steps: LoggedSteps) -> None:
@@ -95,35 +90,14 @@ class FiniteModel(ABC):
         """What follows each action, a number or a flat vector, at its observation."""
 
     @abstractmethod
-    def mdp(self) -> FiniteMDP:
-        """The model of one step between landmarks, with the learned rewards."""
-
-    @abstractmethod
-    def evidence(self) -> Floats:
-        """(K, A), how many samples each row of that model is worth."""
+    def distrust(self, pessimism: float) -> Floats:
+        """(K, A), the chance with which a plan for the rewards takes each pair to leave the model."""
 
     @abstractmethod
     def novelty(self) -> Floats:
-        """(K, A), from zero to one: how much each row is worth exploring."""
-
-    def pairs(self, observations: Floats) -> tuple[Floats, Any]:
-        """Each observation with each choice, in the rows n·A + a."""
-        actions = self.choices.actions[np.arange(len(observations) * len(self.choices)) % len(self.choices)]
-        return observations.repeat(len(self.choices), axis=0), actions
-
-    def features(self, observations: Floats, actions: Any = None) -> sparse.csr_array:
-        """(n, K) weights of the landmarks: at each observation, or one step of its action later."""
-        if actions is not None:
-            return sparse.csr_array(self.forecast(observations, actions).kernel)
-        return mixtures(*self.place(observations)[:2], len(self.visits))
+        """(K, A), from zero to one: how much each pair is worth exploring."""
 
 
 def unfamiliarity(samples: Floats) -> Floats:
     """The chance with which a move is taken to leave the model, given the samples that back it."""
     return 1 / (1 + samples) ** 2
-
-
-def mixtures(indices: Ints, weights: Floats, n_landmarks: int) -> sparse.csr_array:
-    """A sparse (n, K) matrix from the (n, m) landmarks and weights of each row."""
-    starts = np.arange(0, weights.size + 1, weights.shape[1])
-    return sparse.csr_array((weights.ravel(), indices.ravel(), starts), shape=(len(weights), n_landmarks))

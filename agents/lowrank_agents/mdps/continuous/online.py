@@ -6,6 +6,7 @@ moving cannot switch exploration off. The schedule is our own.
 """
 
 import math
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -17,101 +18,84 @@ from lowrank_envs.support.spaces import Spaces
 from ...agent.collect import Rollout
 from ...planning.problem import checked_gamma
 from ..learner import Summary
-from .cluster_model import ClusterModel
+from .clusters import ClusterModel
+from .constants import SIGNIFICANT, SUBSAMPLE
 from .deterministic_model import DeterministicModel
 from .functions import batched_reward
-from .learner import FIRST_FIT, REFIT_GROWTH, VectorLearner
+from .learner import REFIT_GROWTH, SHORTEST_ROUND, VectorLearner
 from .model import FiniteModel
 from .noisy_model import NoisyModel
-from .plan import LONG_GAMMA, SEEKING_GAMMA, Aim, Mode, VectorPlan, for_all, for_each
+from .plan import LONG_GAMMA, SEEKING_GAMMA, Aim, VectorPlan, in_batches
 from .planner import make_plan
 from .spectral_model import SpectralModel
 
-# The length of a round, over the steps so far.
-_EARNING_SHARE = 1 / 8  # a plan for the rewards changes only with a new fit
-_SEEKING_SHARE = 1 / 25  # what was novel soon stops being so
-_CLUSTER_SHARE = 1 / 100  # each new state needs a new plan, which is cheap
+_ROUND_SHARE = 1 / 20  # of the steps so far: what was novel soon stops being so
+_CLUSTER_SHARE = 1 / 100  # the same on clusters: each new state needs a new plan, which is cheap
 _SEEKING_STEPS = 1000  # all of the first so many steps explore, and a share of √(this / t) later
-_DITHERING_SHARE = (
-    0.75  # of later exploring rounds under noise, which is learned best near the plan's own path
-)
+_DITHERING_SHARE = 0.75  # of later exploring rounds under noise, which is learned best near the plan's path
 _RANDOM_SHARES = {"seek": 0.1, "dither": 0.5, "earn": 0.0}  # of a round's actions
 _LOST_SHARE = 0.1  # of the variance of a given reward, that the landmarks may fail to show
-_DETOUR = 0.1  # of the values: a round that gives up more, to try a pair, does not show what the plan earns
-_CLEAR_SHORTFALL = 3.0  # standard errors
 _LARGE_SHORTFALL = 0.5  # of the size of the values
 
 
 class OnlineVectors(VectorLearner):
-    """Acts in rounds. One seeks novelty, or follows the best plan, or dithers around it, as ε-greedy does.
-
-    The arguments are those of ``VectorLearner``.
-    """
+    """Acts in rounds. One seeks novelty, or follows the best plan, or dithers around it, as ε-greedy does."""
 
     cached: ClassVar = {
         "round_start": "_round_start",
         "round_end": "_round_end",
         "fitted": "_fitted",
         "round": "_round",
-        "explored": "_explored",
         "returns": "_returns",
     }
     transient = ("_working_model", "_scout", "_behaviour")
 
     def __init__(self, spaces: Spaces, rank: int | None, gamma: float, seed: int, method: str) -> None:
-        super().__init__(spaces, rank, gamma, seed, method=method)
+        super().__init__(spaces, rank, gamma, seed, 0.0, method)
         self._round_start = 0
-        self._round_end = FIRST_FIT
+        self._round_end = SHORTEST_ROUND
         self._fitted = 0  # the steps that the working model was fitted to
         self._round = "seek"
-        self._explored = 0  # the steps of all exploring rounds before this one
         self._returns = np.empty((0, 4))  # see `_note_returns`
         self._working_model: FiniteModel | None = None
         self._scout: FiniteModel | None = None
         self._behaviour: VectorPlan | None = None
 
-    def _rebuild(self) -> None:
-        """Begin a round, as if exploration had kept to its schedule."""
-        self._round_start = len(self._history)
-        self._explored = _exploring_steps(_SEEKING_STEPS, self._round_start)
-
     def request(self, generative: bool) -> Rollout:
         """The rest of this round, or the next one."""
         self._keep_up()
-        return Rollout(self._behave, self._round_end - len(self._history))
+        return Rollout(partial(self._behave, self._round_actions), self._round_end - len(self._history))
 
     def _keep_up(self) -> None:
         now = len(self._history)
         if now < self._round_end:
             return
-        if self._round != "earn":
-            self._explored += now - self._round_start
-        elif self._behaviour is not None:
+        if self._round == "earn" and self._behaviour is not None:
             self._note_returns(self._behaviour)
-        self._round_start = now
+        last_start, self._round_start = self._round_start, now
         self._behaviour = None
         if now >= REFIT_GROWTH * self._fitted:
             self._fitted = now
             self._working_model = self._scout = None
         model = self._working()
-        model.extend(self._history.first(now))
-        self._round = self._next_round(model)
+        model.extend(self._history.first())
+        self._round = self._next_round(model, last_start)
         if isinstance(model, ClusterModel):
-            length = max(2 * math.sqrt(now), _CLUSTER_SHARE * now)
+            self._round_end = now + math.ceil(max(2 * math.sqrt(now), _CLUSTER_SHARE * now))
         else:
-            length = max(FIRST_FIT, now * (_EARNING_SHARE if self._round == "earn" else _SEEKING_SHARE))
-        self._round_end = now + math.ceil(length)
+            self._round_end = now + math.ceil(max(SHORTEST_ROUND, _ROUND_SHARE * now))
 
-    def _next_round(self, model: FiniteModel) -> str:
-        now = self._round_start
-        first = model.visits.size if isinstance(model, ClusterModel) else _SEEKING_STEPS
-        if now < first or self._history.first(now).are_indifferent():
+    def _next_round(self, model: FiniteModel, last_start: int) -> str:
+        """Seeking goes on while no policy has earned more than another, or while it finds untried pairs."""
+        counted = isinstance(model, ClusterModel)
+        finding = counted and self._round == "seek" and model.last_discovery >= last_start
+        share = math.sqrt((model.visits.size if counted else _SEEKING_STEPS) / self._round_start)
+        if share > 1 or finding or self._history.first().are_indifferent():
             return "seek"
-        if self._explored >= _exploring_steps(first, now):
+        if self._rng.random() > share:
             return "earn"
-        if isinstance(model, ClusterModel | DeterministicModel) or self._rng.random() > _DITHERING_SHARE:
-            return "seek"
-        return "dither"
+        noisy = isinstance(model, NoisyModel | SpectralModel)
+        return "dither" if noisy and self._rng.random() < _DITHERING_SHARE else "seek"
 
     def _working(self) -> FiniteModel:
         if self._working_model is None:
@@ -125,38 +109,22 @@ class OnlineVectors(VectorLearner):
             return self._working()
         if self._scout is None:
             rng = np.random.default_rng([self.seed, self._fitted])
-            self._scout = DeterministicModel(self._history.first(self._fitted), self._choices, self.rank, rng)
+            self._scout = DeterministicModel(self._history.first(self._fitted), self.spaces, self.rank, rng)
         self._scout.extend(self._history.first(self._round_start))
         return self._scout
 
-    def _round_plan(self) -> VectorPlan:
-        if self._behaviour is None:
-            if self._round == "seek":
-                model, aim = self._scouting(), Aim(Mode.SEEK, SEEKING_GAMMA)
-            else:
-                model, aim = self._working(), Aim(Mode.TRY, min(self.gamma, LONG_GAMMA))
-            self._behaviour = make_plan(model, aim, self.spaces)
-        return self._behaviour
-
-    def _behave(self, observations: Any, allowed: Bools | None = None) -> Any:
-        """This round's actions for one flat observation, or for each in a batch."""
-        vectors = checks.finite(observations, "observations")
-        if vectors.shape[-1:] != (self.size,):
-            raise ValueError(
-                f"observations must have {self.size} numbers each, but have shape {vectors.shape}"
-            )
-        masks = for_all(allowed, vectors)
-        return for_each(lambda batch: self._round_actions(batch, masks, self._rng), vectors)
-
     def _round_actions(self, observations: Floats, allowed: Bools | None, rng: Any) -> Any:
-        count = len(observations)
         if not self._fitted:
-            return self._choices.draw(rng or np.random.default_rng(self.seed), count, allowed)
-        actions = self._round_plan().choose(observations, allowed, rng)
+            return self._at_random(observations, allowed, rng)
+        if self._behaviour is None and self._round == "seek":
+            self._behaviour = make_plan(self._scouting(), Aim(SEEKING_GAMMA, seeks=True), self.spaces)
+        elif self._behaviour is None:
+            self._behaviour = make_plan(self._working(), Aim(min(self.gamma, LONG_GAMMA)), self.spaces)
+        actions = self._behaviour.choose(observations, allowed, rng)
         if rng is not None and not isinstance(self._working_model, ClusterModel):
-            random = rng.random(count) < _RANDOM_SHARES[self._round]
+            random = rng.random(len(actions)) < _RANDOM_SHARES[self._round]
             if random.any():
-                actions[random] = self._choices.draw(rng, count, allowed)[random]
+                actions[random] = self._at_random(observations, allowed, rng)[random]
         return actions
 
     def _note_returns(self, plan: VectorPlan) -> None:
@@ -169,21 +137,13 @@ class OnlineVectors(VectorLearner):
         steps = self._history.first(now).select(slice(self._round_start, None))
         gamma = min(self.gamma, LONG_GAMMA)
         values = plan.values_at(steps.states)
-        if isinstance(model := self._working(), ClusterModel):
-            labels = model.place(steps.states).indices[:, 0]
-            losses = values - plan.q_values[labels, model.choices.indices(steps.actions)]
-            if losses.max() > _DETOUR * np.abs(values).max():
-                return
         surprises = steps.rewards + gamma * ~steps.terminated * plan.values_at(steps.next_states) - values
         episodes = steps.episodes()
-        pieces = np.split(episodes.argsort(kind="stable"), np.bincount(episodes).cumsum()[:-1])
-        rows = []
-        for piece in pieces:
-            beyond = gamma ** len(piece) * (not steps.terminated[piece[-1]])
-            rows.append(
-                (now, values[piece[0]], surprises[piece] @ gamma ** np.arange(len(piece)), 1 - beyond)
-            )
-        self._returns = np.vstack([self._returns[self._returns[:, 0] > now / 2], np.array(rows)])
+        rows = [self._returns[self._returns[:, 0] > now / 2]]
+        for piece in np.split(episodes.argsort(kind="stable"), np.bincount(episodes).cumsum()[:-1]):
+            covered = 1 - gamma ** len(piece) * (not steps.terminated[piece[-1]])
+            rows.append([now, values[piece[0]], surprises[piece] @ gamma ** np.arange(len(piece)), covered])
+        self._returns = np.vstack(rows)
 
     def _with_returns(self, summary: Summary) -> Summary:
         _, stated, gains, shares = self._returns.T
@@ -204,19 +164,14 @@ class OnlineVectors(VectorLearner):
             return None
         size = max(np.abs(self._returns[:, 1]).mean(), abs(returns.realised))
         size += np.abs(self._history.columns["rewards"]).mean()
-        least = max(_CLEAR_SHORTFALL * returns.realised_error, _LARGE_SHORTFALL * size)
+        least = max(SIGNIFICANT * returns.realised_error, _LARGE_SHORTFALL * size)
         return returns if returns.stated - returns.realised > least else None
-
-
-def _exploring_steps(first: int, now: int) -> int:
-    """How many of ``now`` steps should have explored: the sum of min(1, √(first / t))."""
-    return now if now < first else round(2 * math.sqrt(first * now) - first)
 
 
 class ExploringVectors(OnlineVectors):
     """Seeks novelty in every round, and plans for rewards that are given afterwards."""
 
-    def _next_round(self, model: FiniteModel) -> str:
+    def _next_round(self, model: FiniteModel, last_start: int) -> str:
         return "seek"
 
     def summary(self) -> Summary:
@@ -226,8 +181,7 @@ class ExploringVectors(OnlineVectors):
     def act(self, observations: Floats, rng: np.random.Generator | None, allowed: Bools | None = None) -> Any:
         """The exploring action for one flat observation, or for each in a batch."""
         self._keep_up()
-        masks = for_all(allowed, observations)
-        return for_each(lambda batch: self._round_actions(batch, masks, rng), observations)
+        return in_batches(self._round_actions, observations, allowed, rng)
 
     def solve_for(self, rewards: Any, gamma: float | None, horizon: int | None) -> VectorPlan:
         """The best plan for a function of observation and action. The rest is as in ``solve``.
@@ -238,8 +192,8 @@ class ExploringVectors(OnlineVectors):
         horizon = None if horizon is None else checks.whole(horizon, "horizon", 1)
         model = self.model
         reward = batched_reward(rewards, self.spaces, model)
-        aim = Aim(Mode.AVOID, checked_gamma(gamma, horizon), horizon, reward)
-        latest = self._history.first(len(self._history)).select(slice(-_SEEKING_STEPS, None))
+        aim = Aim(checked_gamma(gamma, horizon), horizon, reward)
+        latest = self._history.first().select(slice(-SUBSAMPLE, None))
         paid = reward(latest.states, latest.actions)
         blurred = reward(model.place(latest.states).mix(model.landmarks), latest.actions)
         if np.mean((paid - blurred) ** 2) > _LOST_SHARE * paid.var():

@@ -1,52 +1,161 @@
-"""Making the plan that suits a model, and valuing a given policy in it."""
+"""The two kinds of plan, and the value of a given policy in a model.
+
+Where a move is one step, each action is the best by its backup r + γ·E V(x′). Where steps are deterministic,
+it comes from model-predictive control, with the landmarks' values beyond its horizon. See Lowrey, Rajeswaran,
+Kakade, Todorov and Mordatch (2019), "Plan Online, Learn Offline", https://arxiv.org/abs/1811.01848.
+"""
 
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from lowrank_envs.support.checks import Floats
+from lowrank_envs.support.checks import Bools, Floats
 from lowrank_envs.support.spaces import Spaces
 
 from ...planning import evaluate
-from .backups import BackupPlan, SpectralPlan
-from .deterministic_model import DeterministicModel
-from .lookahead import LookaheadPlan
-from .model import FiniteMDP, FiniteModel
-from .plan import Aim, Mode, VectorPlan
+from .choices import Choices
+from .constants import NEGLIGIBLE
+from .deterministic_model import DeterministicModel, Moves
+from .landmarks import GENERALISATION
+from .model import FiniteModel, Forecast, unfamiliarity
+from .neighbours import Singles
+from .plan import Aim, VectorPlan
 from .spectral_model import SpectralModel
+
+_DEPTH = 3  # in moves; further on, the errors of the step outweigh the blur that the search avoids
+_WIDTH = 3  # sequences kept after each move
+_MOST_FIRSTS = 125  # of a Box, in the grid from which an answer's first action comes
+_CAUTION = 0.03  # only enough to keep near the data where the model sees no other difference
+_TRIES = 5.0  # so many halve the novelty that a move promises
 
 
 def make_plan(model: FiniteModel, aim: Aim, spaces: Spaces) -> VectorPlan:
     """The best plan in a model of any kind."""
     if isinstance(model, DeterministicModel):
         return LookaheadPlan(model, aim, spaces)
-    if isinstance(model, SpectralModel) and aim.mode is not Mode.SEEK:
-        return SpectralPlan(model, aim, spaces)
     return BackupPlan(model, aim, spaces)
 
 
+class BackupPlan(VectorPlan):
+    """Interpolates the landmarks' backups. The spectral model's cells are coarse, so it backs up in place."""
+
+    def __init__(self, model: FiniteModel, aim: Aim, spaces: Spaces) -> None:
+        super().__init__(model, aim, spaces, hold=1)
+        kernel, rewards, continuing = model.mdp
+        if aim.seeks or aim.reward is not None:
+            rewards = np.zeros_like(rewards) if aim.seeks else self._paid
+        self._leaving = model.novelty() if aim.seeks else model.distrust(aim.pessimism)
+        staying = 1 - self._leaving.ravel()
+        self._mdp = Forecast(kernel, staying * rewards + (1 - staying) * self._beyond, staying * continuing)
+        self._solve(self._mdp)
+        self._tables: dict[int, Floats] = {}  # by the step; unlike q_values, finite where an action is masked
+
+    def choose(self, observations: Floats, allowed: Bools | None, rng: Any = None, step: int = 0) -> Any:
+        model, aim = self._model, self._aim
+        values = self._values_with((self.horizon or 0) - step - 1)
+        place = model.place(observations)
+        if isinstance(model, SpectralModel) and not aim.seeks:
+            pairs = model.pairs(observations)
+            forecast = model.forecast(*pairs)
+            if aim.reward is not None:
+                forecast = forecast._replace(rewards=aim.reward(*pairs))
+            scores = forecast.backups(values, aim.gamma).reshape(len(observations), -1)
+            scores += place.mix(self._leaving) * (self._beyond - scores)
+        else:
+            if step not in self._tables:
+                self._tables[step] = self._mdp.backups(values, aim.gamma).reshape(self._leaving.shape)
+            scores = place.mix(self._tables[step])
+        if rng is not None:
+            scores *= 1 + NEGLIGIBLE**2 * rng.random(scores.shape)
+        if allowed is None:
+            allowed = model.allowed[place.indices[0]]
+        return model.choices.actions[np.where(allowed, scores, -np.inf).argmax(axis=1)]
+
+
+class LookaheadPlan(VectorPlan):
+    """A beam search follows the learned step from the very observation, with no blur, for a few moves."""
+
+    _model: DeterministicModel
+
+    def __init__(self, model: DeterministicModel, aim: Aim, spaces: Spaces) -> None:
+        super().__init__(model, aim, spaces, model.action_repeat(aim.foresight))
+        self._discounts = np.power(aim.gamma, np.arange(self.hold), dtype=float)
+        self._finer = Choices(spaces, _MOST_FIRSTS)
+        self._masked = not model.allowed.all()
+        moves = self._moves(model.points, model.choices, self.hold)
+        if model.can_end and self._paid.min() >= 0 and not aim.seeks:
+            # Where lasting pays, a place that was never seen may be one more ending.
+            unseen = unfamiliarity(model.support(moves.place).sum(axis=1))
+            moves = self._leave(moves, _CAUTION * unseen, self.hold)
+        self._solve(moves.forecast(len(model.points)))
+
+    def _moves(self, points: Singles, choices: Choices, length: int) -> Moves:
+        """Each choice from each point, with the rewards of the aim."""
+        model, aim = self._model, self._aim
+        moves = model.move(points, choices.codes, self._discounts[:length], aim.reward)
+        if not (aim.seeks or aim.pessimism):
+            return moves
+        tries = model.support(model.index.locate(points))
+        tries = (
+            tries if choices is model.choices else tries[:, model.choices.indices(choices.actions)]
+        ).ravel()
+        if aim.pessimism:
+            backing = np.minimum(tries, model.support(moves.place).sum(axis=1))
+            return self._leave(moves, unfamiliarity(GENERALISATION * backing / aim.pessimism), length)
+        # A move that was often tried and still seems to lead somewhere new has run into something. One that
+        # was hardly tried may not end the episode as predicted, and only trying will tell.
+        untried = 1 / (1 + tries / _TRIES)
+        continuing = moves.continuing + (1 - moves.continuing) * untried
+        novelty = continuing * untried * model.remoteness(moves.place)
+        return moves._replace(rewards=novelty, continuing=continuing)
+
+    def _leave(self, moves: Moves, chances: Floats, length: int) -> Moves:
+        """The same moves, if they leave the model with these chances."""
+        leaving = moves.continuing * chances
+        rewards = moves.rewards + self._aim.gamma**length * self._beyond * leaving
+        return Moves(moves.points, moves.place, rewards, moves.continuing - leaving)
+
+    def choose(self, observations: Floats, allowed: Bools | None, rng: Any = None, step: int = 0) -> Any:
+        model, aim = self._model, self._aim
+        count = len(observations)
+        points = model.coordinates.points(observations)
+        if allowed is None and self._masked:
+            allowed = model.allowed[model.index.labels(points)]
+        firsts = choices = self._finer if rng is None else model.choices
+        earned: Any = 0.0 if allowed is None else np.where(allowed, 0.0, -np.inf)
+        weights: Any = 1.0
+        roots: Any = None  # the first choice of each sequence
+        left = self.horizon - step if self.horizon else _DEPTH * self.hold
+        for depth in range(1 if aim.seeks else _DEPTH):  # each extends the best sequences by every choice
+            length = min(self.hold, left)
+            left -= length
+            ends, place, rewards, continuing = self._moves(points, choices, length)
+            shape = len(points), len(choices)
+            earned = earned + weights * rewards.reshape(shape)
+            weights = weights * aim.gamma**length * continuing.reshape(shape)
+            scores = earned + weights * place.mix(self._values_with(left)).reshape(shape)
+            best = (-scores.reshape(count, -1)).argsort(kind="stable")[:, :_WIDTH]
+            kept = (best + np.arange(0, scores.size, scores.size // count)[:, None]).reshape(-1, 1)
+            roots = roots.take(kept // len(choices)).reshape(count, -1) if depth else best
+            if not left:
+                break
+            points, earned, weights = ends.take(kept[:, 0], axis=0), earned.take(kept), weights.take(kept)
+            choices = model.choices
+        return firsts.actions[roots[:, 0]]
+
+
 def policy_values(model: FiniteModel, policy: Callable[[Floats], Any], aim: Aim) -> Floats:
-    """Value a policy in a model.
-
-    Args:
-        model: of any kind.
-        policy: from (n, d) observations to their actions, as numbers or flat vectors.
-        aim: gives the discount and the horizon.
-
-    Returns:
-        (K,), the value of each landmark; with a horizon, at the first step.
-    """
+    """(K,), the value at each landmark of a policy from observations to actions, from the first step on."""
     length = 1
     if isinstance(model, DeterministicModel):
         longest = 2 * model.action_repeat(aim.foresight)
         length = max(h for h in range(1, longest + 1) if (aim.horizon or h) % h == 0)
-        mdp = FiniteMDP.of(model.follow(policy, aim.gamma ** np.arange(length, dtype=float)), 1)
+        kernel, rewards, continuing = model.follow(policy, aim.gamma ** np.arange(0.0, length)).by_action(1)
         actions = np.zeros(len(model.points), np.int64)
     else:
-        mdp = model.mdp()
+        kernel, rewards, continuing = model.mdp.by_action(len(model.choices))
         actions = model.choices.indices(policy(model.landmarks))
     moves = aim.horizon and aim.horizon // length
-    kernel, rewards, continuing = mdp
     values = evaluate(kernel, rewards, actions, aim.gamma**length, horizon=moves, continuing=continuing)
     return values[0] if moves else values
