@@ -68,7 +68,7 @@ class MeanStep:
         self._change = regress(inputs[usual], np.column_stack([changes, scaled])[usual], size, rng)
         bounds = extremes + _MARGIN * (extremes - extremes[::-1]) * ~walls
         self.limits = singles(np.column_stack([bounds, [scaled[usual].min(), scaled[usual].max()]]))
-        self._termination = np.zeros((0, 2), np.int64), np.zeros((0, 0), np.float32), np.zeros(0)
+        self._ends = np.zeros((0, 2), np.int64), np.zeros((0, 0), np.float32), np.zeros(0)
         self._payment: Regression | None = None
         if not ended.any():
             return
@@ -80,7 +80,7 @@ class MeanStep:
         pairs, weights, shares = fit_termination(with_one(arrivals, codes), size, ended)
         paid = (rewards - usual_rewards[0])[ended]
         payments = (paid @ shares + 1e-6 * paid.sum()) / (shares + 1e-6).sum(axis=0)
-        self._termination = pairs, singles(weights), payments
+        self._ends = pairs, singles(weights), payments
         self._rest = (paid - shares @ payments) / self._units[1]
         if np.ptp(self._rest) > NEGLIGIBLE:
             self._payment = regress(inputs[ended], self._rest[:, None], size, rng)
@@ -105,7 +105,7 @@ class MeanStep:
             rewards, times the chance that the episode has lasted until then. That chance, (h + 1, n·m).
         """
         count, size = points.shape
-        path = np.zeros((length + 1, count, codes.shape[-2], len(self._change.frequencies)), np.float32)
+        path: Any = np.zeros((length + 1, count, codes.shape[-2], len(self._change.frequencies)), np.float32)
         path[0, ..., :size] = points[:, None]
         path[..., size:-1] = codes
         path[..., -1] = 1
@@ -114,10 +114,8 @@ class MeanStep:
         path = path.reshape(length + 1, -1, path.shape[-1])
         rewards, running = np.empty((length, path.shape[1])), np.empty(path.shape[:2])
         outputs = np.empty((path.shape[1], size + 1), np.float32)
-        room = np.empty(self._change.weights.shape[2] + len(self._termination[0]), np.float32)
-        _repeat(
-            *self._change, *self._termination, self.limits, self._units, path, rewards, running, outputs, room
-        )
+        room = np.empty(self._change.weights.shape[2] + len(self._ends[0]), np.float32)
+        _repeat(*self._change, *self._ends, self.limits, self._units, path, rewards, running, outputs, room)
         if self._payment is not None:
             rest = self._payment(path[:-1].reshape(rewards.size, -1)).clip(self._rest.min(), self._rest.max())
             rewards += (running[:-1] - running[1:]) * self._units[1] * rest.reshape(rewards.shape)

@@ -100,7 +100,7 @@ def squared_distances(columns: Singles, point: Singles, out: Singles, count: int
 @compiled
 def argmin(values: Singles, count: int) -> int:
     """Of the first ``count`` values, none negative. Their bits order as they do, and integers vectorise."""
-    least = 0x7FFFFFFFFFFFFFFF
+    least: Any = 0x7FFFFFFFFFFFFFFF
     for k in range(count):
         key = np.int64(np.float32(values[k]).view(np.int32)) << 32 | k
         least = key if key < least else least

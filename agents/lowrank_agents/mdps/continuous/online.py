@@ -87,9 +87,10 @@ class OnlineVectors(VectorLearner):
 
     def _next_round(self, model: FiniteModel, last_start: int) -> str:
         """Seeking goes on while no policy has earned more than another, or while it finds untried pairs."""
-        counted = isinstance(model, ClusterModel)
-        finding = counted and self._round == "seek" and model.last_discovery >= last_start
-        share = math.sqrt((model.visits.size if counted else _SEEKING_STEPS) / self._round_start)
+        first, finding = _SEEKING_STEPS, False
+        if isinstance(model, ClusterModel):
+            first, finding = model.visits.size, self._round == "seek" and model.last_discovery >= last_start
+        share = math.sqrt(first / self._round_start)
         if share > 1 or finding or self._history.first().are_indifferent():
             return "seek"
         if self._rng.random() > share:
@@ -139,7 +140,7 @@ class OnlineVectors(VectorLearner):
         values = plan.values_at(steps.states)
         surprises = steps.rewards + gamma * ~steps.terminated * plan.values_at(steps.next_states) - values
         episodes = steps.episodes()
-        rows = [self._returns[self._returns[:, 0] > now / 2]]
+        rows: list[Any] = [self._returns[self._returns[:, 0] > now / 2]]
         for piece in np.split(episodes.argsort(kind="stable"), np.bincount(episodes).cumsum()[:-1]):
             covered = 1 - gamma ** len(piece) * (not steps.terminated[piece[-1]])
             rows.append([now, values[piece[0]], surprises[piece] @ gamma ** np.arange(len(piece)), covered])

@@ -67,6 +67,7 @@ class VectorPlan(ABC):
         self.landmarks = model.landmarks.copy()
         self.hold = hold
         self.horizon = aim.horizon
+        self._discount = aim.gamma**hold
         self._paid = model.reward_range if aim.reward is None else aim.reward(*model.pairs(model.landmarks))
         paid = np.append(self._paid, 0) if model.can_end or aim.horizon else self._paid
         worst = paid.min() * aim.foresight - (np.ptp(paid) or abs(paid[0]) or 1.0)
@@ -75,10 +76,8 @@ class VectorPlan(ABC):
     def _solve(self, mdp: Forecast) -> None:
         kernel, rewards, continuing = mdp.by_action(len(self._model.choices))
         moves = self.horizon and -(-self.horizon // self.hold)
-        gamma = self._aim.gamma**self.hold
-        plan = solve(
-            kernel, rewards, gamma, horizon=moves, continuing=continuing, allowed=self._model.allowed
-        )
+        allowed = self._model.allowed
+        plan = solve(kernel, rewards, self._discount, horizon=moves, continuing=continuing, allowed=allowed)
         self.values = plan.values
         self.q_values = plan.q_values
         self.policy = plan.policy
@@ -148,6 +147,9 @@ def in_batches(choose: Callable[..., Any], vectors: Floats, allowed: Any, *rest:
     rows = vectors.reshape(-1, vectors.shape[-1])
     if allowed is not None:
         allowed = np.broadcast_to(np.asarray(allowed, bool), (len(rows), np.shape(allowed)[-1]))
-    parts = [slice(start, start + _BATCH) for start in range(0, len(rows), _BATCH)]
-    actions = np.concatenate([choose(rows[p], None if allowed is None else allowed[p], *rest) for p in parts])
+    if len(rows) <= _BATCH:
+        actions = choose(rows, allowed, *rest)
+    else:
+        halves = np.array_split(rows, 2), [None, None] if allowed is None else np.array_split(allowed, 2)
+        actions = np.concatenate([in_batches(choose, *half, *rest) for half in zip(*halves, strict=True)])
     return actions.reshape(vectors.shape[:-1] + actions.shape[1:])

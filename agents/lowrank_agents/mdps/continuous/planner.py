@@ -87,22 +87,20 @@ class LookaheadPlan(VectorPlan):
         if model.can_end and self._paid.min() >= 0 and not aim.seeks:
             # Where lasting pays, a place that was never seen may be one more ending.
             unseen = unfamiliarity(model.support(moves.place).sum(axis=1))
-            moves = self._leave(moves, _CAUTION * unseen, self.hold)
+            moves = self._leave(moves, _CAUTION * unseen)
         self._solve(moves.forecast(len(model.points)))
 
-    def _moves(self, points: Singles, choices: Choices, length: int) -> Moves:
+    def _moves(self, points: Singles, choices: Choices, most_steps: int) -> Moves:
         """Each choice from each point, with the rewards of the aim."""
         model, aim = self._model, self._aim
-        moves = model.move(points, choices.codes, self._discounts[:length], aim.reward)
+        moves = model.move(points, choices.codes, self._discounts[:most_steps], aim.reward)
         if not (aim.seeks or aim.pessimism):
             return moves
-        tries = model.support(model.index.locate(points))
-        tries = (
-            tries if choices is model.choices else tries[:, model.choices.indices(choices.actions)]
-        ).ravel()
+        nearest_choices = model.choices.indices(choices.actions) if choices is self._finer else slice(None)
+        tries = model.support(model.index.locate(points))[:, nearest_choices].ravel()
         if aim.pessimism:
             backing = np.minimum(tries, model.support(moves.place).sum(axis=1))
-            return self._leave(moves, unfamiliarity(GENERALISATION * backing / aim.pessimism), length)
+            return self._leave(moves, unfamiliarity(GENERALISATION * backing / aim.pessimism))
         # A move that was often tried and still seems to lead somewhere new has run into something. One that
         # was hardly tried may not end the episode as predicted, and only trying will tell.
         untried = 1 / (1 + tries / _TRIES)
@@ -110,39 +108,37 @@ class LookaheadPlan(VectorPlan):
         novelty = continuing * untried * model.remoteness(moves.place)
         return moves._replace(rewards=novelty, continuing=continuing)
 
-    def _leave(self, moves: Moves, chances: Floats, length: int) -> Moves:
+    def _leave(self, moves: Moves, chances: Floats) -> Moves:
         """The same moves, if they leave the model with these chances."""
         leaving = moves.continuing * chances
-        rewards = moves.rewards + self._aim.gamma**length * self._beyond * leaving
+        rewards = moves.rewards + self._discount * self._beyond * leaving
         return Moves(moves.points, moves.place, rewards, moves.continuing - leaving)
 
     def choose(self, observations: Floats, allowed: Bools | None, rng: Any = None, step: int = 0) -> Any:
-        model, aim = self._model, self._aim
-        count = len(observations)
+        model = self._model
         points = model.coordinates.points(observations)
         if allowed is None and self._masked:
             allowed = model.allowed[model.index.labels(points)]
-        firsts = choices = self._finer if rng is None else model.choices
-        earned: Any = 0.0 if allowed is None else np.where(allowed, 0.0, -np.inf)
-        weights: Any = 1.0
-        roots: Any = None  # the first choice of each sequence
+        firsts = self._finer if rng is None else model.choices
         left = self.horizon - step if self.horizon else _DEPTH * self.hold
-        for depth in range(1 if aim.seeks else _DEPTH):  # each extends the best sequences by every choice
-            length = min(self.hold, left)
-            left -= length
-            ends, place, rewards, continuing = self._moves(points, choices, length)
-            shape = len(points), len(choices)
-            earned = earned + weights * rewards.reshape(shape)
-            weights = weights * aim.gamma**length * continuing.reshape(shape)
-            scores = earned + weights * place.mix(self._values_with(left)).reshape(shape)
-            best = (-scores.reshape(count, -1)).argsort(kind="stable")[:, :_WIDTH]
-            kept = (best + np.arange(0, scores.size, scores.size // count)[:, None]).reshape(-1, 1)
-            roots = roots.take(kept // len(choices)).reshape(count, -1) if depth else best
-            if not left:
+        ends, place, earned, weights = self._moves(points, firsts, left)
+        if allowed is not None:
+            earned[~allowed.ravel()] = -np.inf
+        roots = np.arange(len(earned))
+        for depth in range(1, _DEPTH + 1):  # each extends the best sequences by every choice
+            left = max(left - self.hold, 0)
+            weights = self._discount * weights
+            scores = (earned + weights * place.mix(self._values_with(left))).reshape(len(points), -1)
+            starts = np.arange(0, scores.size, scores.shape[1])
+            if depth == _DEPTH or self._aim.seeks or not left:
                 break
-            points, earned, weights = ends.take(kept[:, 0], axis=0), earned.take(kept), weights.take(kept)
-            choices = model.choices
-        return firsts.actions[roots[:, 0]]
+            kept = (starts[:, None] + (-scores).argsort(kind="stable")[:, :_WIDTH]).ravel()
+            ends, place, rewards, continuing = self._moves(ends.take(kept, axis=0), model.choices, left)
+            parents = kept.repeat(len(model.choices))
+            roots, weights = roots[parents], weights[parents]
+            earned = earned[parents] + weights * rewards
+            weights *= continuing
+        return firsts.actions[roots[starts + scores.argmax(axis=1)] % len(firsts)]
 
 
 def policy_values(model: FiniteModel, policy: Callable[[Floats], Any], aim: Aim) -> Floats:

@@ -112,7 +112,8 @@ def _free_linear(terms: Floats, targets: Floats) -> tuple[Floats, Floats]:
     means = targets.mean(axis=0)
     both = np.column_stack([terms[:, :_FEATURES], targets - means])
     slopes = np.linalg.solve(linear.T @ linear + NEGLIGIBLE * np.eye(linear.shape[1]), linear.T @ both)
-    weights, errors = ridge(*np.split(both - linear @ slopes, [_FEATURES], axis=1), linear.shape[1])
+    cosines, rest = np.split(both - linear @ slopes, [_FEATURES], axis=1)
+    weights, errors = ridge(cosines, rest, linear.shape[1])
     linear_weights = slopes[:, _FEATURES:] - slopes[:, :_FEATURES] @ weights
     linear_weights[-1] += means
     return np.vstack([weights, linear_weights]), errors

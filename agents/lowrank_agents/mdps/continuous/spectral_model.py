@@ -64,7 +64,7 @@ class SpectralModel(LandmarkModel):
 
         # A landmark's row is the mean over its cell.
         means = group_means(np.column_stack([features, state_rewards]), self.index.labels(points))[0]
-        predicted = np.vstack((means[:, :-1] @ self._weights).swapaxes(0, 1))
+        predicted = (means[:, :-1] @ self._weights).swapaxes(0, 1).reshape(self.visits.size, -1)
         forecast = self._forecast(predicted, means[:, -1].repeat(n_choices))
         self.mdp = forecast._replace(kernel=sparse.csr_array(forecast.kernel))
 
