@@ -4,19 +4,19 @@ D is absent, sparse or dense, with rows stacked as a·S + s. F is (A, S, r). G i
 all actions share it. Tables over states and actions are held as (A, S).
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import LinearOperator, bicgstab, splu
+from scipy.sparse.linalg import LinearOperator, gcrotmk, splu
 
 from lowrank_envs.mdp.kernel import Kernel
 from lowrank_envs.support.checks import Floats, require_memory
 
 _LARGEST_DIRECT = 150  # states; below this, a dense solve beats the overhead of iterating
-_MOST_KRYLOV_STEPS = 3000  # past this, a sparse factorisation is likely to be faster
-_KRYLOV_STARTS = 3  # a restart mends a breakdown, or a residual that has drifted from the true one
+_KRYLOV_CYCLE = 10  # steps between restarts; √S cycles cost about as much as factorising a grid
 
 
 class Operator:
@@ -104,37 +104,15 @@ class Operator:
         direct = sparse.csr_array((shares, (states, rows)), shape=(size, weights.size)) @ self.direct
         if size > _LARGEST_DIRECT and self._iterate:
             system = LinearOperator((size, size), lambda x: x - direct @ x - phi @ (psi @ x), dtype=float)
-            solution = _krylov(system, gains, tolerance)
-            if solution is not None:
+            cycles = math.isqrt(size)
+            solution, failed = gcrotmk(system, gains, rtol=tolerance, atol=0, maxiter=cycles, m=_KRYLOV_CYCLE)
+            if not failed:
                 return solution
             self._iterate = False
         if size > _LARGEST_DIRECT and sparse.issparse(direct):
             factored = splu(sparse.csc_array(sparse.eye_array(size) - direct))
             return _woodbury(factored.solve(gains), factored.solve(phi), psi)
         return np.linalg.solve(np.eye(size) - direct - phi @ psi, gains)
-
-
-def _krylov(system: LinearOperator, gains: Floats, tolerance: float) -> Floats | None:
-    """BiCGSTAB's solution, or None if it takes longer than a factorisation might.
-
-    SciPy's tests for a breakdown are absolute, so the gains are scaled. A few nonzero gains would cause
-    one all the same, so the start is dense.
-    """
-    size = len(gains)
-    scale = np.abs(gains).max()
-    target = gains / scale
-    solution = np.cos(np.arange(size)) / np.sqrt(size)
-    most_steps = min(size // 4, _MOST_KRYLOV_STEPS)
-    for _ in range(_KRYLOV_STARTS):
-        with np.errstate(all="ignore"):
-            solution, status = bicgstab(
-                system, target, x0=solution, rtol=tolerance, atol=0, maxiter=most_steps
-            )
-            if np.linalg.norm(system @ solution - target) <= 10 * tolerance * np.linalg.norm(target):
-                return solution * scale
-        if status > 0:  # out of steps
-            break
-    return None
 
 
 def _woodbury(gains: Floats, phi: Floats, psi: Floats) -> Floats:
