@@ -17,7 +17,7 @@ from .posterior import LowRankPrior
 # Pairs that have always repeated themselves may yet surprise, and those that never do would all seem untried.
 _CONCENTRATIONS = 0.05, 1.0
 _MOST_BORROWED = 50.0  # samples: a soft limit, so that a wrong fit is found out
-_NEW_STATE = 0.2  # what a new state that resembles others counts for, beside a new outcome
+_NEW_STATE = 0.05  # what a new state that resembles others counts for, beside a new outcome
 
 
 class Novelty(NamedTuple):
@@ -37,7 +37,7 @@ class Novelty(NamedTuple):
 def novelty(experience: Experience, prior: LowRankPrior | None, stakes: Floats | float = 1.0) -> Novelty:
     """Fit the concentration α to the number of distinct outcomes. N includes what the prior borrows.
 
-    ``stakes``, (S,) from 0 to 1, says how much it matters to know each state.
+    ``stakes``, (S,) with a mean of one, says how much it matters to know each state.
     """
     counts = experience.transitions.matrix()
     samples = experience.tries()

@@ -46,8 +46,8 @@ class OnlineTables(AdaptiveTables, TablePlanner):
         self._values, _ = earning.solve_roughly(self._values, left)
 
         # A plan can only guess the action in a state never seen, which loses most where values are high.
-        stakes = (self._values - self._values.min()) / (np.ptp(self._values) or 1.0)
-        new = novelty(self.experience, posterior.prior, stakes)
+        stakes = self._values - self._values.min()
+        new = novelty(self.experience, posterior.prior, stakes / stakes.mean() if stakes.any() else 1.0)
         record = 1 / (new.n_outcomes + 1)
         prize = _PRIZE * np.log1p(self.n_samples * record) * record * self._reward_range(posterior)
         ahead = (gamma * posterior.continuing) ** 2 * posterior.of_moves.variances
