@@ -88,6 +88,15 @@ def test_the_cliff_is_learned_without_a_discount():
     assert agent.plan().values[36] == pytest.approx(-13) and "stated return: -13" in agent.summary()
 
 
+def test_without_a_discount_an_agent_acts_before_it_has_seen_an_end():
+    agent = LowRankRL(n_states=2, n_actions=2, gamma=1)
+    agent.tell([0, 0, 1, 1], [0, 1, 0, 1], [-2, -1, -1, -2], [1, 1, 0, 0])
+    assert agent.predict([0, 1])[0].tolist() == [1, 0]
+    assert agent.predict(0, action_masks=[True, False])[0] == 0
+    with pytest.raises(ValueError, match="episodes that end"):
+        agent.plan()
+
+
 def test_a_plan_keeps_to_a_mask():
     explorer = OptimisticExplorer(n_states=1, n_actions=3)
     explorer.tell([0, 0, 0], [0, 1, 2], None, [0, 0, 0])

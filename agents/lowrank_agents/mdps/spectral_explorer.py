@@ -97,15 +97,13 @@ class _ActionsInTurn(TableModel):
     def _turn(self) -> tuple[int, int]:
         """The first action that lacks its share of the round, and the samples that it lacks."""
         n_actions = self.shape[1]
-        end = self.round_end if self.round_end > self.n_samples else self._next_round()
+        end = self.round_end
+        if end <= self.n_samples:  # with no budget known, rounds end at S·A times a power of two
+            pairs = self.shape[0] * n_actions
+            end = pairs << (self.n_samples // pairs).bit_length()
         lacking = (end + np.arange(n_actions)[::-1]) // n_actions - self._spent
         action = int(np.argmax(lacking > 0))
         return action, int(lacking[action])
-
-    def _next_round(self) -> int:
-        """With no budget known, rounds end at S·A times a power of two."""
-        pairs = self.shape[0] * self.shape[1]
-        return pairs << (self.n_samples // pairs).bit_length()
 
     def _fit(self, warm_start: Any = None) -> KernelEstimate:
         if self.splits == 1:

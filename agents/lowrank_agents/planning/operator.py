@@ -20,13 +20,7 @@ _KRYLOV_CYCLE = 10  # steps between restarts; √S cycles cost about as much as 
 
 
 class Operator:
-    """A kernel that can be applied to values, and inverted under a policy.
-
-    Args:
-        direct: D.
-        left: F.
-        right: G.
-    """
+    """A kernel D + F @ G that can be applied to values, and inverted under a policy."""
 
     def __init__(self, direct: Any, left: Floats, right: Floats) -> None:
         self.direct = direct
@@ -53,14 +47,7 @@ class Operator:
             self.direct = direct if self.direct is None else self.direct + direct
 
     def expect(self, values: Floats) -> Floats:
-        """Apply the kernel.
-
-        Args:
-            values: (S,), one for each next state.
-
-        Returns:
-            The expected next value of each action and state, (A, S).
-        """
+        """The expected next value of each action and state, (A, S), given (S,) values."""
         if not self.rank:
             return (self.direct @ values).reshape(self.n_actions, -1)
         of_factors = (self._stacked_right @ values).reshape(-1, self.rank, 1)
@@ -70,19 +57,11 @@ class Operator:
         return expected
 
     def accumulate(self, weights: Floats, gains: Floats, tolerance: float) -> Floats:
-        """Solve x = gains + Σₐ weights[a]·P[a] x.
+        """Solve x = gains + Σₐ weights[a]·P[a] x for x, (S,); if by iteration, to this relative residual.
 
-        The policy's kernel is D + ΦΨ, where Ψ stacks the K rows of G. Without D, one solve of size K gives x.
-        A large sparse D is iterated on. That is slow where the chain mixes slowly, but such chains have local
-        moves, which suit a sparse factorisation.
-
-        Args:
-            weights: (A, S), a policy's probabilities times the discount.
-            gains: (S,), what each visit to a state adds.
-            tolerance: the relative residual at which an iteration may stop.
-
-        Returns:
-            x, of shape (S,).
+        The (A, S) weights are a policy's probabilities times the discount. Its kernel is D + ΦΨ, where Ψ
+        stacks the K rows of G. Without D, one solve of size K gives x. A large sparse D is iterated on. That
+        is slow where the chain mixes slowly, but such chains have local moves, which suit a factorisation.
         """
         size = self.n_states
         psi = self._stacked_right
@@ -124,18 +103,12 @@ def operator_of(kernel: Any) -> Operator:
     """The operator of any kernel that ``solve`` takes."""
     if isinstance(kernel, Operator):
         return kernel
-    if _is_estimate(kernel):
+    if hasattr(kernel, "row_factors"):
         return _of_stacked_estimate(kernel)
-    if isinstance(kernel, list | tuple) and kernel and all(map(_is_estimate, kernel)):
+    if isinstance(kernel, list | tuple) and kernel and all(hasattr(each, "row_factors") for each in kernel):
         return _of_estimates(kernel)
-    return _of_kernel(kernel if isinstance(kernel, Kernel) else Kernel(kernel, copy=False))
-
-
-def _is_estimate(kernel: Any) -> bool:
-    return hasattr(kernel, "row_factors")
-
-
-def _of_kernel(kernel: Kernel) -> Operator:
+    if not isinstance(kernel, Kernel):
+        kernel = Kernel(kernel, copy=False)
     if kernel.sparse is not None:
         return Operator.of_rows(kernel.sparse)
     if kernel.left is None:
@@ -162,16 +135,13 @@ def _of_estimates(estimates: Sequence[Any]) -> Operator:
         raise ValueError(
             f"the actions' estimates must be square and of one size, but have shapes {sorted(shapes)}"
         )
-    rights = [estimate.col_factors for estimate in estimates]
-    if all(np.array_equal(own, rights[0]) for own in rights[1:]):
-        rights = rights[:1]
-    rank = max(map(len, rights))
+    is_shared = all(np.array_equal(each.col_factors, estimates[0].col_factors) for each in estimates[1:])
+    rank = max(len(estimate.col_factors) for estimate in estimates)
     left = np.zeros((len(estimates), size, rank))
+    right = np.zeros((1 if is_shared else len(estimates), rank, size))
     for action, estimate in enumerate(estimates):
         left[action, :, : len(estimate.col_factors)] = estimate.row_factors
-    right = np.zeros((len(rights), rank, size))
-    for action, own in enumerate(rights):
-        right[action, : len(own)] = own
+        right[0 if is_shared else action, : len(estimate.col_factors)] = estimate.col_factors
     return Operator(_stacked([estimate.sparse for estimate in estimates], size), left, right)
 
 

@@ -32,6 +32,10 @@ _ROUGH = 3e-4
 _ROUGH_SWEEPS = 30  # cost about as much as one linear solve
 
 
+class EndlessError(ValueError):
+    """With no discount and no horizon, a value is not finite."""
+
+
 def checked_gamma(gamma: float | None, horizon: int | None) -> float:
     """The discount, which by default is 0.99, or 1 with a horizon."""
     if gamma is None:
@@ -126,7 +130,7 @@ class Problem:
         best = self.solve(values[0]).values[first]
         return best, [np.maximum(best - own, 0) for own in values]
 
-    def reaches(self, targets: Bools, weights: Floats) -> Bools:
+    def reaches(self, targets: Bools, weights: Any) -> Bools:
         """The states from which a policy of these (A, S) weights may get to one of the (S,) targets."""
         weights = weights * self.discount
         while True:
@@ -159,7 +163,7 @@ class Problem:
             may_end = (weights * (1 - discount)).sum(axis=0) > ROUNDING
             endless = ~self.reaches(may_end | ~paying, weights)
             if endless.any():
-                raise ValueError(
+                raise EndlessError(
                     f"gamma = 1 needs a horizon, or episodes that end: from state {endless.argmax()} rewards "
                     "or costs can go on for ever, so its value is not finite"
                 )

@@ -1,4 +1,4 @@
-"""What the model-based baselines share: plain counts, and a policy that is replanned in batches.
+"""PSRL, UCBVI and R-max: plain counts, and a policy that is replanned in batches.
 
 They differ only in how they explore. Each recommends the best policy in its empirical MDP, with no bonus.
 """
@@ -8,18 +8,23 @@ from collections.abc import Callable
 from typing import Any, ClassVar
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from lowrank_envs.support import checks
 from lowrank_envs.support.checks import Floats
 
 from ...planning.operator import Operator
 from ...planning.problem import Problem
+from ...transitions.counts import with_values
 from ..base import discount
 from ..model import Planner
 from ..tabular.adaptive import AdaptiveTables
 from ..tabular.model import TablePlanner
 from ..tabular.policies import soft_greedy
 from ..tabular.posterior import BackupPosterior
+
+_ATOMS = 4  # random next states that carry the mass of PSRL's prior in a draw, which keeps it sparse
+_KNOWN_AFTER = 20  # R-max's samples of a pair; and the pairs that must repeat to seem deterministic
 
 MDP = tuple[Operator, Floats, Floats]
 """A kernel, with the (S, A) rewards and chances of continuing."""
@@ -71,3 +76,143 @@ class _CountingTables(AdaptiveTables, TablePlanner):
         problem = Problem(kernel, rewards, self.gamma, None, continuing, self.allowed)
         self._values, q_values = problem.solve_roughly(self._values, self.experience.left)
         return soft_greedy(q_values)
+
+
+class PSRL(CountingAgent):
+    """Draws an MDP from the posterior, follows its best policy for a while, and repeats.
+
+    Each pair has a Dirichlet process over next states, and a normal prior on its mean reward. It ignores
+    any low rank. After Strens (2000, "A Bayesian Framework for Reinforcement Learning"), and Osband, Russo
+    and Van Roy (2013, "(More) Efficient Reinforcement Learning via Posterior Sampling", arXiv:1306.0940).
+
+    Args:
+        env: a Gymnasium environment, or None.
+        n_states: the number of states, in place of an environment.
+        n_actions: the number of actions, likewise.
+        gamma: the discount.
+        prior_samples: what the priors are worth in each pair, in samples.
+        max_reward: a bound on the mean rewards, whose range is their prior deviation. By default 1, or twice
+            the best seen if that is more.
+        seed: of the draws, and of the environment's first reset.
+    """
+
+    def __init__(
+        self,
+        env: Any = None,
+        *,
+        n_states: int | None = None,
+        n_actions: int | None = None,
+        gamma: float = 0.99,
+        prior_samples: float = 0.3,
+        max_reward: float | None = None,
+        seed: int | None = None,
+    ) -> None:
+        self.prior_samples = checks.number(prior_samples, "prior_samples", strict=True)
+        super().__init__(env, n_states, n_actions, gamma, max_reward, seed)
+
+    def _explored_mdp(self, model: BackupPosterior) -> MDP:
+        """A gamma draw for each outcome seen, for ending and for the prior's atoms, normalised by pair."""
+        experience = model.experience
+        counts = experience.transitions.matrix()
+        n_pairs, n_states = counts.shape
+        atoms = self.rng.standard_gamma(self.prior_samples / _ATOMS, n_pairs * _ATOMS) + 1e-300
+        targets = self.rng.integers(n_states, size=len(atoms))
+        prior = csr_array((atoms, targets, _ATOMS * np.arange(n_pairs + 1)), counts.shape)
+        drawn = with_values(counts, self.rng.standard_gamma(counts.data)) + prior
+        going = drawn.sum(axis=1).reshape(-1, n_states).T
+        continuing = going / (going + self.rng.standard_gamma(experience.endings))
+
+        lowest, highest = self._reward_bounds(model)
+        samples = experience.tries() + self.prior_samples
+        share = 1 - self.prior_samples / samples
+        means = share * model.rewards + (1 - share) * (lowest + highest) / 2
+        noise = experience.reward_moments().noise
+        deviations = np.sqrt(((1 - share) * (highest - lowest)) ** 2 + share * noise / samples)
+        return Operator.of_rows(drawn).scaled(1 / going), self.rng.normal(means, deviations), continuing
+
+
+class UCBVI(CountingAgent):
+    """Plans on counts with the bonus c·(√(variance/N) + range/N). It ignores any low rank.
+
+    The variance is that of r + γ·V(s'), and the range is that of the rewards. An untried pair has the highest
+    value. The constants of the proof are far too large to use, so one factor c stands in for them.
+    After Azar, Osband and Munos (2017, "Minimax Regret Bounds for Reinforcement Learning", arXiv:1703.05449).
+
+    Args:
+        env: a Gymnasium environment, or None.
+        n_states: the number of states, in place of an environment.
+        n_actions: the number of actions, likewise.
+        gamma: the discount.
+        bonus_scale: the factor c.
+        max_reward: a bound on the mean rewards. By default 1, or twice the best seen if that is more.
+        seed: of the environment's first reset.
+    """
+
+    def __init__(
+        self,
+        env: Any = None,
+        *,
+        n_states: int | None = None,
+        n_actions: int | None = None,
+        gamma: float = 0.99,
+        bonus_scale: float = 0.3,
+        max_reward: float | None = None,
+        seed: int | None = None,
+    ) -> None:
+        self.bonus_scale = checks.number(bonus_scale, "bonus_scale")
+        super().__init__(env, n_states, n_actions, gamma, max_reward, seed)
+
+    def _explored_mdp(self, model: BackupPosterior) -> MDP:
+        lowest, highest = self._reward_bounds(model)
+        tries = model.experience.tries()
+        samples = np.maximum(tries, 1)
+        going = model.continuing
+        values = model.values
+        of_values = going * model.kernel.expect(values**2).T - (going * model.kernel.expect(values).T) ** 2
+        variance = model.experience.reward_moments().noise + self.gamma**2 * np.maximum(of_values, 0)
+        span = highest - lowest
+        bonus = self.bonus_scale * (np.sqrt(variance / samples) + span / samples)
+        optimistic = np.minimum(model.rewards + bonus, highest + span)
+        untried = self._for_ever(highest) + self._for_ever(span)
+        return model.kernel, np.where(tries > 0, optimistic, untried), going * (tries > 0)
+
+
+class RMax(CountingAgent):
+    """Plans as if each pair with few samples paid the largest reward for ever. It ignores any low rank.
+
+    After Brafman and Tennenholtz (2002, "R-max: A General Polynomial Time Algorithm for Near-Optimal
+    Reinforcement Learning").
+
+    Args:
+        env: a Gymnasium environment, or None.
+        n_states: the number of states, in place of an environment.
+        n_actions: the number of actions, likewise.
+        gamma: the discount.
+        known_after: the samples that make a pair known. By default 20, or 1 once 20 pairs have been tried
+            again and no pair has ever had two outcomes.
+        max_reward: a bound on the mean rewards. By default 1, or twice the best seen if that is more.
+        seed: of the environment's first reset.
+    """
+
+    def __init__(
+        self,
+        env: Any = None,
+        *,
+        n_states: int | None = None,
+        n_actions: int | None = None,
+        gamma: float = 0.99,
+        known_after: int | None = None,
+        max_reward: float | None = None,
+        seed: int | None = None,
+    ) -> None:
+        self.known_after = None if known_after is None else checks.whole(known_after, "known_after", 1)
+        super().__init__(env, n_states, n_actions, gamma, max_reward, seed)
+
+    def _explored_mdp(self, model: BackupPosterior) -> MDP:
+        experience = model.experience
+        repeats = experience.outcomes().counts
+        is_random = len(repeats) > np.count_nonzero(experience.visits) or experience.reward_moments().noise
+        needed = _KNOWN_AFTER if is_random or np.count_nonzero(repeats > 1) < _KNOWN_AFTER else 1
+        known = experience.tries() >= (self.known_after or needed)
+        highest = self._for_ever(self._reward_bounds(model)[1])
+        return model.kernel, np.where(known, model.rewards, highest), model.continuing * known

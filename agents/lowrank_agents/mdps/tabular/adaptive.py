@@ -25,11 +25,7 @@ _FIT_GROWTH = 2.0  # the factor by which the samples grow between fits
 
 
 class AdaptiveTables(TableModel, ABC):
-    """A model that chooses its own samples.
-
-    Attributes:
-        behaviour: the (S, A) policy being followed.
-    """
+    """A model that chooses its own samples, by the (S, A) policy ``behaviour``."""
 
     cached: ClassVar = {
         "behaviour": "behaviour",

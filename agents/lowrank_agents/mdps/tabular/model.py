@@ -26,7 +26,7 @@ ROUGH_GAMMA = 0.999
 """The largest discount of values that only weigh samples or steer: at one, they might not be finite."""
 
 _FEWEST_TO_COMPLETE = 8  # states, and actions: a thinner table has no rank that is low beside its size
-_RESULTS = ("kernel", "_fitted_prior", "posterior", "_plan")  # cached until the next sample
+_RESULTS = ("kernel", "_fitted_prior", "posterior", "_plan", "_plan_to_act")  # cached until a new sample
 _MODELS = {
     "nothing": "low-rank factors for each action",
     "laws": "low-rank factors, with next-state distributions that all actions share",
@@ -36,13 +36,7 @@ _MODELS = {
 
 
 class TableModel:
-    """Keeps counts, and fits them when an estimate or a plan is next wanted.
-
-    Args:
-        shape: (S, A).
-        rank: of the kernel, or None to choose it from the data.
-        method: the estimator, as in ``estimate_kernel``.
-    """
+    """Keeps counts, and fits them by ``estimate_kernel`` when an estimate or a plan is next wanted."""
 
     saved: ClassVar = {"n_samples": "n_samples", "experience": "experience"}
     transient: ClassVar[tuple[str, ...]] = _RESULTS
@@ -137,38 +131,12 @@ class TableModel:
         gamma = min(gamma, ROUGH_GAMMA if horizon is None else 1 - 1 / horizon)
         visits = self.experience.visits
         taken = np.where(visits.any(axis=1, keepdims=True), visits, 1)
-        first = self._posterior_at(np.zeros(self.shape[0]), gamma, rewards)
-        problem = Problem(first.kernel, first.rewards, gamma, None, first.continuing)
+        problem = self._posterior_at(np.zeros(self.shape[0]), gamma, rewards).problem(gamma, None)
         return self._posterior_at(problem.evaluate(taken / taken.sum(axis=1, keepdims=True)), gamma, rewards)
 
-    def _solve(
-        self, posterior: BackupPosterior, gamma: float, horizon: int | None, penalty: Any = 0.0
-    ) -> Plan:
+    def _solve(self, model: BackupPosterior, gamma: float, horizon: int | None, penalty: Any = 0.0) -> Plan:
         """The best plan in a posterior, among the pairs that can be relied on."""
-        return _finite(self._problem(posterior, gamma, horizon, self._choices(posterior), penalty).solve())
-
-    def _problem(
-        self, posterior: BackupPosterior, gamma: float, horizon: int | None, allowed: Any, penalty: Any = 0.0
-    ) -> Problem:
-        rewards = posterior.rewards - penalty
-        continuing = posterior.continuing
-        if gamma == 1 and horizon is None and self.experience.ended_in.any():
-            # Where the samples show no way to an end, an untried action may be one.
-            choices = self._choices(posterior)
-            problem = Problem(posterior.kernel, rewards, gamma, None, continuing * ~posterior.lost[:, None])
-            may_end: Any = (choices & (problem.discount.T < 1)).any(axis=1)
-            trapped = ~problem.reaches(may_end, choices.T.astype(float))
-            stops = (posterior.lost | trapped & (self.allowed & ~posterior.known).any(axis=1))[:, None]
-            rewards = rewards + stops * continuing * posterior.values[posterior.worst]
-            continuing = continuing * ~stops
-        return Problem(posterior.kernel, rewards, gamma, horizon, continuing, allowed)
-
-    def _choices(self, posterior: BackupPosterior) -> Bools:
-        """The known pairs, and others whose reward is better than theirs by more than its error."""
-        known = self.allowed & posterior.known
-        best_known = posterior.rewards.max(axis=1, where=known, initial=-np.inf, keepdims=True)
-        margin = self.caution * np.sqrt(posterior.of_moves.variances) + 1e-9 * np.abs(posterior.rewards)
-        return known | self.allowed & (posterior.rewards - margin > best_known)
+        return _finite(model.problem(gamma, horizon, model.choices(self.caution), penalty).solve())
 
 
 class TablePlanner(TableModel):
@@ -197,7 +165,7 @@ class TablePlanner(TableModel):
     @property
     def policy(self) -> Ints:
         """The action for each state, counted from zero."""
-        return self.plan().policy if self.n_samples else np.zeros(self.shape[0], np.int64)
+        return self._plan_to_act.policy if self.n_samples else np.zeros(self.shape[0], np.int64)
 
     def plan(self, *, horizon: int | None = None) -> Plan:
         """The plan of the highest posterior mean value."""
@@ -207,7 +175,7 @@ class TablePlanner(TableModel):
         """The best action found for each state, among those ``allowed``."""
         if allowed is None:
             return self.policy[states]
-        q_values = self.plan().q_values if self.n_samples else np.zeros(self.shape)
+        q_values = self._plan_to_act.q_values if self.n_samples else np.zeros(self.shape)
         return best_among(self.policy[states], q_values[states], allowed)
 
     def summary(self) -> Summary:
@@ -221,6 +189,10 @@ class TablePlanner(TableModel):
     @cached_property
     def _plan(self) -> Plan:
         return self._best_plan(None)
+
+    @cached_property
+    def _plan_to_act(self) -> Plan:
+        return self._plan
 
     def _best_plan(self, horizon: int | None) -> Plan:
         return self._solve(self.posterior, self.gamma, horizon)

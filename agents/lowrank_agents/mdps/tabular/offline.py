@@ -34,7 +34,7 @@ class OfflineTables(TablePlanner):
 
     def evaluate(self, policy: Plan | ArrayLike, *, horizon: int | None = None) -> Floats:
         """The posterior mean values of a plan, of (S,) actions or of (S, A) probabilities."""
-        return self._problem(self.posterior, self.gamma, horizon, None).evaluate(policy)
+        return self.posterior.problem(self.gamma, horizon).evaluate(policy)
 
     def _kinds(self) -> Ints:
         """Whoever chose the actions knew something of them, so a pair's spread may go with its count."""

@@ -11,13 +11,15 @@ So the prize is c·log(1 + T/(n + 1))/(n + 1) times the range of the rewards see
 grows with the T samples for as long as nothing new is found.
 """
 
+from functools import cached_property
 from typing import ClassVar
 
 import numpy as np
 
 from lowrank_envs.support.checks import Floats
 
-from ...planning.problem import DEFAULT_GAMMA, Problem
+from ...planning import Plan
+from ...planning.problem import DEFAULT_GAMMA, EndlessError, Problem
 from .adaptive import AdaptiveTables
 from .model import ROUGH_GAMMA, TablePlanner
 from .novelty import novelty
@@ -38,15 +40,23 @@ class OnlineTables(AdaptiveTables, TablePlanner):
         self.gamma = gamma
         self._optimistic_values = np.zeros(shape[0])
 
+    @cached_property
+    def _plan_to_act(self) -> Plan:
+        """With no discount, the samples may not show yet how episodes end. It must act all the same."""
+        try:
+            return self.plan()
+        except EndlessError:
+            return self._solve(self.posterior, ROUGH_GAMMA, None)
+
     def _behave(self) -> Floats:
         gamma = min(self.gamma, ROUGH_GAMMA)
         left = self.experience.left
         posterior = BackupPosterior(self.experience, self._prior, self._values, gamma)
-        earning = self._problem(posterior, gamma, None, self._choices(posterior))
+        earning = posterior.problem(gamma, None, posterior.choices(self.caution))
         self._values, _ = earning.solve_roughly(self._values, left)
 
         # A plan can only guess the action in a state never seen, which loses most where values are high.
-        stakes = self._values - self._values.min()
+        stakes = self._optimistic_values - self._optimistic_values.min()
         new = novelty(self.experience, posterior.prior, stakes / stakes.mean() if stakes.any() else 1.0)
         record = 1 / (new.n_outcomes + 1)
         prize = _PRIZE * np.log1p(self.n_samples * record) * record * self._reward_range(posterior)

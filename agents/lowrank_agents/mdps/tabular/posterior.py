@@ -12,7 +12,7 @@ joint use is our own; its nearest relative is the posterior over Q-values of Dea
 Andre (1999, "Model-Based Bayesian Exploration").
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -20,6 +20,7 @@ from scipy import sparse
 from lowrank_envs.support.checks import Bools, Floats, Ints
 
 from ...planning.operator import Operator, operator_of
+from ...planning.problem import ROUNDING, Problem
 from ...transitions.kernel import KernelEstimate
 from .experience import Experience
 from .pooling import CellSums, Pooling, pool, ratio, totals
@@ -91,8 +92,6 @@ class BackupPosterior:
         rewards, continuing, kernel: the MDP.
         prior: the one given, unless a state's other actions predict a pair's move better than it does.
         known: the pairs that have a sample's worth of evidence, their own or borrowed.
-        lost: (S,), the states from which no move is known. They lead to ``worst``.
-        worst: the state of least value among the others.
         of_rewards, of_moves: how each of the two parts was pooled, with its posterior variances.
     """
 
@@ -113,6 +112,28 @@ class BackupPosterior:
         self.of_moves = self._pool_moves(shrink_moves)
         self.of_rewards = self._pool_rewards(-gamma * values[:, None])
         self.known = (experience.visits > 0) | (self.prior is not None and self.prior.worth >= 1)
+
+    def choices(self, caution: float = 1.0) -> Bools:
+        """The known pairs, and others whose reward beats theirs by so many deviations of the move."""
+        allowed = self.experience.masks.allowed
+        best_known = self.rewards.max(axis=1, where=allowed & self.known, initial=-np.inf, keepdims=True)
+        margin = caution * np.sqrt(self.of_moves.variances) + ROUNDING * np.abs(self.rewards)
+        return allowed & (self.known | (self.rewards - margin > best_known))
+
+    def problem(self, gamma: float, horizon: int | None, choices: Any = None, penalty: Any = 0.0) -> Problem:
+        """Planning in the posterior means, among these (S, A) choices, with a penalty off the rewards."""
+        rewards = self.rewards - penalty
+        continuing = self.continuing
+        if gamma == 1 and horizon is None and self.experience.ended_in.any():
+            # Where the samples show no way to an end, an untried action may be one.
+            reliable = self.choices()
+            problem = Problem(self.kernel, rewards, gamma, None, continuing * ~self._lost[:, None])
+            trapped = ~problem.reaches(self._lost | (reliable & (continuing < 1)).any(axis=1), reliable.T)
+            has_untried = (self.experience.masks.allowed & ~self.known).any(axis=1)
+            stops = (self._lost | trapped & has_untried)[:, None]
+            rewards = rewards + stops * continuing * self.values[self._worst]
+            continuing = continuing * ~stops
+        return Problem(self.kernel, rewards, gamma, horizon, continuing, choices)
 
     def _pool_rewards(self, on_ending: Floats) -> Pooling:
         """Set ``rewards`` and ``continuing``. One set of weights serves both, unless rewards are exact."""
@@ -167,21 +188,22 @@ class BackupPosterior:
                 return pooling._replace(own=own)
 
         predicted = (prior.worth >= 1) | experience.unseen[:, None]
-        own = np.sign(going) * ~predicted
-        kernel = prior.kernel.scaled(1.0 * predicted)
+        # A row's own frequencies have the weight of its samples since the fit.
+        since = np.where(predicted, np.rint(going + prior.borrowed - prior.worth), going)
+        own = ratio(since, since + predicted * prior.worth)
+        kernel = prior.kernel.scaled(predicted * (1 - own))
         kernel.add(Operator.of_rows(counts).scaled(ratio(own, going)).direct)
-        moving = own + predicted
+        moving = np.sign(predicted + going)
         weights = ratio(moving, moving.sum(axis=1, keepdims=True))
         self._set_kernel(kernel, moving, weights)
         noises = np.maximum(prior.kernel.expect(centred**2) - prior.kernel.expect(centred) ** 2, 0).T
         return Pooling(own, weights, noises * (_FIT_ERROR / (going + prior.borrowed + 1)) ** 2, noises)
 
     def _set_kernel(self, kernel: Operator, own: Floats, weights: Floats) -> None:
-        """Pool each state's actions. In a lost state, all follow the first, which leads to the worst."""
-        self.lost: Bools = weights.sum(axis=1) == 0
-        others = self.experience.left & ~self.lost
-        self.worst = int(np.where(others, self.values, np.inf).argmin())
-        lost = np.flatnonzero(self.lost)
-        jumps = (np.ones(len(lost)), (lost, np.full(len(lost), self.worst)))
+        """Pool each state's actions. A lost state, from which no move is known, leads to the worst other."""
+        self._lost: Bools = weights.sum(axis=1) == 0
+        self._worst = np.where(self.experience.left & ~self._lost, self.values, np.inf).argmin()
+        lost = np.flatnonzero(self._lost)  # the rows of their first action, which the others follow
+        jumps = (np.ones(len(lost)), (lost, np.full(len(lost), self._worst)))
         kernel.add(sparse.csr_array(jumps, (weights.size, len(weights))))
-        self.kernel = PooledOperator(kernel, own, weights + self.lost[:, None] * (self._actions == 0))
+        self.kernel = PooledOperator(kernel, own, weights + self._lost[:, None] * (self._actions == 0))

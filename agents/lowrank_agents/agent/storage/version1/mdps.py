@@ -50,14 +50,13 @@ def _low_rank_q(old: Tree, agent: Any) -> Tree:
     pairs = np.repeat(np.arange(visits.size), np.diff(row_starts))
     states, actions = np.divmod(pairs, n_actions)
     keys = (actions * n_states + states) * n_states + next_states
-    order = np.argsort(keys)
     went_on = np.bincount(pairs, counts, visits.size).reshape(visits.shape)
     queued = np.zeros(visits.shape, bool)
     queued.flat[old["_queue"]] = True
     sampled = ((visits > 0) | queued) & old["anchors"]
     return {
         "experience": {
-            "transitions": {"keys": keys[order], "counts": counts[order], "waiting": []},
+            "transitions": {"waiting": [(keys, counts.astype(float))]},
             "visits": visits.astype(float),
             "endings": visits - went_on,
             "arrivals": np.bincount(next_states, counts, n_states).astype(float),

@@ -7,8 +7,11 @@ import numpy as np
 from ..version1.shared import Migration, Tree
 
 
-def _complete(experience: Tree) -> None:
+def _add_outcomes(state: Tree, agent: Any) -> Tree:
     """Give each outcome of a pair the pair's mean reward, and bound the rewards by one deviation about it."""
+    experience = state.get("learner", state).get("experience")
+    if experience is None:  # it learns on vectors
+        return state
     visits = experience["visits"]
     divisors = np.where(visits > 0, visits, 1)
     means = experience["sums"] / divisors
@@ -21,17 +24,7 @@ def _complete(experience: Tree) -> None:
             for kind in (visits > experience["endings"], experience["endings"] > 0)
         ]
     )
-
-
-def _model_agent(state: Tree, agent: Any) -> Tree:
-    if "experience" in state["learner"]:
-        _complete(state["learner"]["experience"])
     return state
 
 
-def _low_rank_q(state: Tree, agent: Any) -> Tree:
-    _complete(state["experience"])
-    return state
-
-
-MIGRATIONS: dict[str, Migration] = {"ModelAgent": _model_agent, "LowRankQ": _low_rank_q}
+MIGRATIONS: dict[str, Migration] = {"ModelAgent": _add_outcomes, "LowRankQ": _add_outcomes}
