@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from lowrank_agents.paper import claims, exponents
+from lowrank_agents.paper import claims
 from lowrank_agents.paper.reproduce import reproduce
 
 
@@ -14,12 +14,17 @@ def one_small_sweep(monkeypatch):
     monkeypatch.setitem(claims.SWEEPS, "estimation", [small])
 
 
-def test_a_fitted_exponent_agrees_with_the_true_one_and_rejects_a_wrong_one():
-    x = np.array([1, 4, 16, 64])
-    values = x**-0.5 * np.random.default_rng(0).lognormal(0, 0.1, (10, 4))
-    right, wrong = (exponents.fit("error", rate, x, values) for rate in (-0.5, -1))
+def test_a_fitted_exponent_agrees_with_the_true_one_and_rejects_a_wrong_one(monkeypatch):
+    def errors(seed, samples):
+        error = samples**-0.5 * np.random.default_rng([seed, samples]).lognormal(0, 0.1)
+        return {"right": error, "wrong": error}
+
+    sweep = claims.Sweep("error", errors, "samples", "T", [1, 4, 16, 64], {"right": -0.5, "wrong": -1})
+    monkeypatch.setitem(claims.SWEEPS, "estimation", [sweep])
+    right, wrong = reproduce("estimation", jobs=0).exponents.itertuples()
     assert right.low < -0.5 < right.high
-    assert (right.verdict, wrong.verdict[:12]) == ("agrees", "above by 0.5")
+    assert right.verdict == "agrees"
+    assert float(wrong.verdict.removeprefix("above by ")) == pytest.approx(0.5, abs=0.05)
 
 
 def test_the_command_and_python_measure_the_root_t_rate(lowrank, tmp_path, one_small_sweep):

@@ -4,8 +4,7 @@ import numpy as np
 import pytest
 from scipy.special import gammaln
 
-from lowrank_agents.transitions.block_model.evidence import graph_of, partition_of
-from lowrank_agents.transitions.block_model.moves import proposed
+from lowrank_agents.transitions.block_model.evidence import graph_of, move_gains, partition_of
 
 LABELS = np.array([0, 1, 2, 0, 1, 2, 0, 3, 4, 5, 3, 4, 5, 3])
 
@@ -45,9 +44,11 @@ def test_gains_of_moves_and_merges(n, whole_blocks):
     edges = random_edges(n)
     level = partition_of(graph_of(*edges, np.ones(n + 14), 2), LABELS)
     movers, homes = (level.blocks, np.arange(6)) if whole_blocks else (level.states, LABELS)
-    moves = proposed(level, movers, homes, np.random.default_rng(0))
-    assert len(moves.nodes) > len(homes)
-    for node, block, gain in zip(*moves, strict=True):
+    blocks, nodes = np.divmod(np.arange(6 * len(homes)), len(homes))
+    same_half = (blocks < 3) == (homes[nodes] < 3)
+    blocks, nodes = blocks[same_half], nodes[same_half]
+    gains = move_gains(level, movers, nodes, blocks, homes[nodes] == blocks)
+    for node, block, gain in zip(nodes, blocks, gains, strict=True):
         moved = node == (LABELS if whole_blocks else np.arange(14))
         joined, alone = (evidence(edges, np.where(moved, label, LABELS), level) for label in (block, 6))
         assert gain == pytest.approx(0 if whole_blocks and node == block else joined - alone, abs=1e-6)

@@ -98,3 +98,12 @@ def test_a_plan_on_estimated_chains_finds_no_short_cut_through_walls():
     values = evaluate(env.kernel, env.rewards, solve(chains, env.rewards, continuing=1.0 * tried))
     assert values[states].mean() > 0.9 * best.values[states].mean()
     assert min(chain.to_dense()[tried[:, action]].min() for action, chain in enumerate(chains)) > 0
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_very_thin_chain_keeps_a_chance_for_new_moves(seed):
+    rng = np.random.default_rng(seed)
+    states = rng.integers(200, size=5300)
+    next_states = states // 50 * 50 + rng.integers(50, size=5300)
+    chain = estimate_transitions(states[:300], next_states[:300], 200)
+    assert chain.log_loss(states[300:], next_states[300:]) < np.log(200) + 0.1

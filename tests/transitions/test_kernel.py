@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from lowrank_agents import normalised_gap, solve
 from lowrank_agents.transitions.chains.fitting import from_counts
-from lowrank_agents.transitions.counts import TransitionCounts
+from lowrank_agents.transitions.counts import TransitionCounts, action_rows
 from lowrank_agents.transitions.kernel import estimate_kernel
 from lowrank_envs import ForwardAccess
 from lowrank_envs.mdp.env import LowRankMDP
@@ -50,7 +50,7 @@ def purity(env, estimate):
 def test_what_is_shared_is_found_and_pays(family, n, shared):
     env, counts = sampled(n, family=family, n_states=150, n_actions=10, rank=4)
     estimate = estimate_kernel(counts)
-    alone = [from_counts(counts.matrix(action), None, "refined") for action in range(10)]
+    alone = [from_counts(counts.matrix()[rows], None, "refined") for rows in action_rows(counts.matrix())]
     assert estimate.shared == shared
     assert gap(env, estimate.estimates) < 0.7 * gap(env, alone)
     assert (estimate.worth >= counts.visits).all()
@@ -127,7 +127,7 @@ def test_any_counts_give_a_kernel(seed, size, n_actions, n, data):
     weights = data.draw(st.sampled_from([None, rng.exponential(size=n), rng.integers(10**6, size=n)]))
     counts = TransitionCounts(size, n_actions)
     counts.add(states, actions, next_states, weights)
-    episodes = {"starts": rng.poisson(0.3, size), "endings": rng.poisson(0.1, (size, n_actions))}
+    episodes = {"endings": rng.poisson(0.1, (size, n_actions))}
     estimate = estimate_kernel(counts, rank, **episodes)
     for each in (estimate, estimate_kernel(counts, rank, warm_start=estimate.warm_start, **episodes)):
         assert dense(each).min() >= -1e-12

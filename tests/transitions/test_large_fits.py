@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from lowrank_agents import estimate_chain, estimate_transitions
-from lowrank_agents.transitions.factorisation import parallel
+from lowrank_agents.transitions.factorisation import em, parallel
 from lowrank_envs.support import progress, threads
 
 
@@ -19,10 +19,10 @@ def sampled(n):
 @pytest.mark.parametrize("n", [20_000, 300_000], ids=["sparse", "dense"])
 def test_blocks_of_rows_are_as_accurate_and_the_same_on_any_cores(n, monkeypatch):
     kernel, pairs = sampled(n)
-    monkeypatch.setattr(parallel, "_SLOW_WHEN_SPARSE", np.inf)
-    whole = estimate_transitions(*pairs).to_dense()
-    monkeypatch.setattr(parallel, "_SLOW_WHEN_SPARSE", 1000)
-    monkeypatch.setattr(parallel, "_FEWEST_ENTRIES", 1000)
+    with monkeypatch.context() as patch:
+        patch.setattr(em, "_PLENTY", np.inf)
+        whole = estimate_transitions(*pairs).to_dense()
+    monkeypatch.setattr(parallel, "BLOCK", 1000)
     results = []
     for n_threads in (1, 3):
         monkeypatch.setattr(threads, "allowed_threads", lambda n_threads=n_threads: n_threads)

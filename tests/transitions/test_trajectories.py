@@ -137,6 +137,14 @@ def test_repeating_each_state_for_a_lag_changes_nothing():
     np.testing.assert_allclose(stretched.timescales(1), 10 * estimate_chain(path).timescales(1), rtol=1e-5)
 
 
+def test_repeats_count_once_wherever_the_trajectory_starts():
+    path = two_blocks(80, 1500, 0.2)
+    test = two_blocks(80, 20_000, 0.2, seed=1)
+    chains = estimate_chain(np.repeat(path, 10)[3:], lag=10), estimate_chain(path)
+    shifted, plain = (chain.log_loss(test[:-1], test[1:]) for chain in chains)
+    assert shifted < plain + 0.02
+
+
 @pytest.mark.parametrize(("n", "lag"), [(3000, 20), (20_000, 50)])
 def test_a_lag_beats_subsampling(n, lag):
     test = diffusion(100_000, 99)

@@ -22,21 +22,11 @@ from ..rewards.estimators import estimate_rewards
 from ..spectral.measures import max_entry_error, max_row_error, subspace_error
 from ..transitions.estimators import estimate_chain, estimate_transitions
 
-NOISE = 0.1
-"""The deviation of the rewards, as in the default bandit."""
-
-DELTA = 0.05
-"""The chance of a wrong answer that SME-AE is allowed, where the horizon does not set it."""
-
-C_IDENTIFY = 0.01
-"""SME-AE's constant C, which the paper leaves open: errors are then about the size of the thresholds."""
-
-C_REGRET = 0.0005
-"""The same with δ = 1/T², whose log³ is some 20 times larger."""
-
-RANDOM_REWARDS = 20
-"""The random rewards among which the worst value gap is sought."""
-
+NOISE = 0.1  # the deviation of the rewards, as in the default bandit
+DELTA = 0.05  # the chance of a wrong answer that SME-AE is allowed, where the horizon does not set it
+C_IDENTIFY = 0.01  # SME-AE's C, which the paper leaves open: errors are then as large as the thresholds
+C_REGRET = 0.0005  # the same with δ = 1/T², whose log³ is some 20 times larger
+RANDOM_REWARDS = 20  # among which the worst value gap is sought
 _TIE_BREAK = 1e-3  # a bonus far below every true gap, and far above rounding
 METHOD = (
     f"Bandits: the homogeneous family, square, of rank 2, with uniform noise of deviation {NOISE} and a "
@@ -73,8 +63,12 @@ def _splits(samples: int, n_states: int) -> int:
     return math.ceil(2 * math.log(samples * n_states))
 
 
-def _subspace_error(estimate: Any, truth: Floats) -> float:
-    return subspace_error(estimate.left, np.linalg.svd(truth)[0][:, : estimate.rank])
+def _errors(estimate: Any, truth: Floats) -> Measured:
+    return {
+        "row, ℓ₁": max_row_error(estimate, truth, norm=1),
+        "subspace": subspace_error(estimate.left, np.linalg.svd(truth)[0][:, : estimate.rank]),
+        "entry": max_entry_error(estimate, truth),
+    }
 
 
 def reward_errors(seed: int, samples: int = 1_000_000, size: int = 200) -> Measured:
@@ -82,10 +76,7 @@ def reward_errors(seed: int, samples: int = 1_000_000, size: int = 200) -> Measu
     truth = _bandit(seed, size).unwrapped
     arms = stream(seed, Purpose.AGENT).integers(truth.means.size, size=samples)
     estimate = estimate_rewards(*np.divmod(arms, size // 2), truth.pull(arms), truth.shape, 2, "spectral")
-    return {
-        "subspace": _subspace_error(estimate, truth.means),
-        "entry": max_entry_error(estimate, truth.means),
-    }
+    return _errors(estimate, truth.means)
 
 
 def generative_errors(seed: int, samples: int = 1_000_000, size: int = 50) -> Measured:
@@ -93,23 +84,16 @@ def generative_errors(seed: int, samples: int = 1_000_000, size: int = 50) -> Me
     env = _mdp(seed, size, 1)
     states = stream(seed, Purpose.AGENT).integers(size, size=samples)
     next_states, _ = GenerativeAccess(env).sample(states, 0)
-    return _kernel_errors(estimate_transitions(states, next_states, size, 3, "spectral"), env)
+    estimate = estimate_transitions(states, next_states, size, 3, "spectral")
+    return _errors(estimate, env.unwrapped.kernel.to_dense()[0])
 
 
 def forward_errors(seed: int, samples: int = 4_000_000, size: int = 50) -> Measured:
     """Model II(b): the errors from one trajectory of a chain of ``size`` states."""
     env = _mdp(seed, size, 1)
     path = ForwardAccess(env).rollout(np.zeros(size, int), samples + 1).states
-    return _kernel_errors(estimate_chain(path, size, 3, "spectral", _splits(samples, size)), env)
-
-
-def _kernel_errors(estimate: Any, env: Any) -> Measured:
-    truth = env.unwrapped.kernel.to_dense()[0]
-    return {
-        "row, ℓ₁": max_row_error(estimate, truth, norm=1),
-        "subspace": _subspace_error(estimate, truth),
-        "entry": max_entry_error(estimate, truth),
-    }
+    estimate = estimate_chain(path, size, 3, "spectral", _splits(samples, size))
+    return _errors(estimate, env.unwrapped.kernel.to_dense()[0])
 
 
 def etc_regret(seed: int, samples: int = 1_000_000, size: int = 80) -> Measured:
@@ -187,11 +171,7 @@ def _times(first: float, factor: int, count: int) -> list[float]:
     return [first * factor**step for step in range(count)]
 
 
-def _same(exponent: float, *names: str) -> dict[str, float]:
-    return dict.fromkeys(names, exponent)
-
-
-_ROOT = _same(-0.5, "row, ℓ₁", "subspace", "entry")
+_ROOT = {"row, ℓ₁": -0.5, "subspace": -0.5, "entry": -0.5}
 _IN_STATES = {"row, ℓ₁": 0.5, "subspace": 0.0, "entry": -0.5}
 _STOP = "samples", "samples ÷ log³"
 _GAPS = "ℓ₁ bound", "worst reward tried"
@@ -206,7 +186,7 @@ _FREE = "Reward-free value gap"
 
 SWEEPS = {
     "estimation": [
-        Sweep(_I, reward_errors, "samples", "T", _times(20_000, 3, 5), _same(-0.5, "subspace", "entry")),
+        Sweep(_I, reward_errors, "samples", "T", _times(20_000, 3, 5), {"subspace": -0.5, "entry": -0.5}),
         Sweep(_IIA, generative_errors, "samples", "T", _times(20_000, 3, 5), _ROOT),
         Sweep(_IIB, forward_errors, "samples", "T", _times(500_000, 2, 5), _ROOT),
         Sweep(_I, reward_errors, "size", "m+n", _times(100, 2, 5), {"subspace": 0.0, "entry": 0.5}),
@@ -216,8 +196,8 @@ SWEEPS = {
     "bandits": [
         Sweep(_ETC, etc_regret, "samples", "T", _times(100_000, 10, 4), {"regret": 2 / 3}),
         Sweep(_ETC, etc_regret, "size", "m+n", _times(20, 2, 5), {"regret": 1 / 3}),
-        Sweep(_TIME, stopping_time, "size", "m+n", _times(20, 2, 5), _same(1, *_STOP)),
-        Sweep(_TIME, stopping_time, "closeness", "1/Δ", _times(16 / 3, 2, 4), _same(2, *_STOP)),
+        Sweep(_TIME, stopping_time, "size", "m+n", _times(20, 2, 5), dict.fromkeys(_STOP, 1)),
+        Sweep(_TIME, stopping_time, "closeness", "1/Δ", _times(16 / 3, 2, 4), dict.fromkeys(_STOP, 2)),
         Sweep(_REGRET, gap_regret, "samples", "T", _times(10**7, 10, 4), {"regret": 0}),
         Sweep(_REGRET, gap_regret, "size", "m+n", _times(20, 2, 5), {"regret": 1}),
         Sweep(_REGRET, gap_regret, "closeness", "1/Δ", _times(16 / 3, 2, 4), {"regret": 2}),
@@ -225,9 +205,9 @@ SWEEPS = {
         Sweep(_WORST, worst_regret, "size", "m+n", _times(20, 4, 3), {"regret": 0.5}),
     ],
     "reward-free": [
-        Sweep(_FREE, value_gaps, "samples", "T", _times(500_000, 2, 5), _same(-0.5, *_GAPS)),
-        Sweep(_FREE, value_gaps, "size", "S", _times(12, 2, 4), _same(0.5, *_GAPS)),
-        Sweep(_FREE, value_gaps, "actions", "A", _times(2, 2, 4), _same(0.5, *_GAPS)),
-        Sweep(_FREE, value_gaps, "horizon", "1/(1−γ)", _times(5, 2, 4), _same(2, *_GAPS)),
+        Sweep(_FREE, value_gaps, "samples", "T", _times(500_000, 2, 5), dict.fromkeys(_GAPS, -0.5)),
+        Sweep(_FREE, value_gaps, "size", "S", _times(12, 2, 4), dict.fromkeys(_GAPS, 0.5)),
+        Sweep(_FREE, value_gaps, "actions", "A", _times(2, 2, 4), dict.fromkeys(_GAPS, 0.5)),
+        Sweep(_FREE, value_gaps, "horizon", "1/(1−γ)", _times(5, 2, 4), dict.fromkeys(_GAPS, 2)),
     ],
 }

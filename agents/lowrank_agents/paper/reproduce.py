@@ -1,10 +1,12 @@
 """Runs the sweeps of the paper's claims, fits exponents, and sets them beside its own."""
 
+import math
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import closing
+from itertools import chain, product
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,25 +15,16 @@ from lowrank_envs.support import checks
 from lowrank_envs.support.files import atomic_write
 from lowrank_envs.tables import write_csv
 
-from ..comparing import workers
+from ..comparing import statistics, workers
 from ..comparing.compare import MAX_RUNS
-from ..reporting import outputs, terminal
-from ..reporting.terminal import Block, Table
-from . import exponents
+from ..reporting import figures, outputs, terminal
 from .claims import METHOD, SWEEPS, Measured, Sweep
-from .exponents import TOLERANCE, PowerLaw
 
-FIRST_SEED = 1000
-"""SME-AE's constants were set on seeds below this one."""
-
+FIRST_SEED = 1000  # SME-AE's constants were set on seeds below this one
+TOLERANCE = 0.15  # an exponent this close to the prediction agrees with it: claims hold up to logarithms
 _OUTPUTS = ("claims.csv", "claims.md", *(f"{part}.png" for part in SWEEPS))
-
-
-class _Job(NamedTuple):
-    measure: Callable[..., Measured]
-    argument: str
-    point: float
-    seed: int
+_KEYS = ["claim", "quantity", "variable"]
+_Job = tuple[Any, str, float, int]  # a measure, the argument that is varied, its value, and a seed
 
 
 class Reproduction:
@@ -51,48 +44,39 @@ class Reproduction:
     def __init__(
         self, parts: Mapping[str, Sequence[Sweep]], seeds: Sequence[int], measured: Mapping[_Job, Measured]
     ) -> None:
-        self._seeds = seeds
+        self._parts = parts
         self._wrong = [outcome["wrong"] for outcome in measured.values() if "wrong" in outcome]
-        self._fitted = {
-            part: [(sweep, list(_fits(sweep, seeds, measured))) for sweep in sweeps]
-            for part, sweeps in parts.items()
-        }
         lines = []
         rates = []
-        for sweep, fits in (pair for pairs in self._fitted.values() for pair in pairs):
-            for found in fits:
-                names = [sweep.claim, found.name, sweep.symbol]
-                rates.append([*names, found.predicted, found.exponent, found.low, found.high, found.verdict])
-                for (row, col), value in np.ndenumerate(found.values):
-                    lines.append([*names, sweep.points[col], seeds[row], value])
-        keys = ["claim", "quantity", "variable"]
-        self.measurements = pd.DataFrame(lines, columns=[*keys, "at", "seed", "value"])
-        self.exponents = pd.DataFrame(
-            rates, columns=[*keys, "predicted", "measured", "low", "high", "verdict"]
-        )
+        for claim, measure, argument, symbol, points, predictions in chain(*parts.values()):
+            runs = {(seed, at): measured[measure, argument, at, seed] for seed, at in product(seeds, points)}
+            for name, predicted in predictions.items():
+                lines += [[claim, name, symbol, at, seed, run[name]] for (seed, at), run in runs.items()]
+                slope = statistics.slope(points, [[runs[seed, at][name] for at in points] for seed in seeds])
+                rates.append([claim, name, symbol, predicted, *slope, _verdict(slope.value - predicted)])
+        self.measurements = pd.DataFrame(lines, columns=[*_KEYS, "at", "seed", "value"])
+        columns = [*_KEYS, "predicted", "measured", "low", "high", "verdict"]
+        self.exponents = pd.DataFrame(rates, columns=columns)
 
-    def blocks(self) -> list[Block]:
+    def blocks(self) -> list[terminal.Block]:
         """The report as text and tables.
 
         Returns:
             The method, the exponents, and how often SME-AE was wrong.
         """
         rows = []
-        for line in self.exponents.to_dict("records"):
-            span = f" [{line['low']:.2f}, {line['high']:.2f}]" if pd.notna(line["low"]) else ""
-            figures = [f"{line['predicted']:.2f}", f"{line['measured']:.2f}{span}", line["verdict"]]
-            rows.append([line["claim"], line["quantity"], line["variable"], *figures])
+        for *names, predicted, measured, low, high, verdict in self.exponents.itertuples(index=False):
+            span = f" [{low:.2f}, {high:.2f}]" if pd.notna(low) else ""
+            rows.append([*names, f"{predicted:.2f}", f"{measured:.2f}{span}", verdict])
         intervals = ", with 95% intervals" if self.exponents["low"].notna().any() else ""
-        blocks: list[Block] = [
+        blocks: list[terminal.Block] = [
             METHOD,
-            f"Exponents over {len(self._seeds)} seed(s){intervals}. The predictions are upper bounds and "
-            f"ignore logarithms; within {TOLERANCE} counts as agreeing.",
-            Table(["Claim", "Quantity", "In", "Predicted", "Measured", "Verdict"], rows, labels=3),
+            f"Exponents over {self.measurements['seed'].nunique()} seed(s){intervals}. The predictions are "
+            f"upper bounds and ignore logarithms; within {TOLERANCE} counts as agreeing.",
+            terminal.Table(["Claim", "Quantity", "In", "Predicted", "Measured", "Verdict"], rows, labels=3),
         ]
         if wrong := self._wrong:
-            blocks.append(
-                f"SME-AE named a wrong entry in {sum(wrong):.0f} of its {len(wrong)} runs at a fixed δ."
-            )
+            blocks.append(f"At a fixed δ, SME-AE was wrong in {sum(wrong):.0f} of its {len(wrong)} runs.")
         return blocks
 
     def __str__(self) -> str:
@@ -107,11 +91,37 @@ class Reproduction:
         folder = Path(folder).expanduser()
         with outputs.writing(folder, _OUTPUTS):
             lines = self.measurements.itertuples(index=False)
-            write_csv(folder / "claims.csv", list(self.measurements.columns), lines)
+            write_csv(folder / "claims.csv", list(self.measurements), lines)
             with atomic_write(folder / "claims.md") as file:
                 file.write(str(self).encode())
-            for part, fitted in self._fitted.items():
-                exponents.draw(folder / f"{part}.png", fitted)
+            for part, sweeps in self._parts.items():
+                cols = 3 if len(sweeps) % 3 == 0 else min(2, len(sweeps))
+                grid = math.ceil(len(sweeps) / cols), cols
+                with figures.figure(folder / f"{part}.png", *grid, (figures.COLUMN_WIDTH, 2.7)) as panels:
+                    title = "Points: the mean over seeds. Dashed: the predicted slope."
+                    panels[0, 0].figure.suptitle(title, fontsize=8)
+                    for axes, sweep in zip(panels.flat, sweeps, strict=False):
+                        self._draw(axes, sweep)
+
+    def _draw(self, axes: Any, sweep: Sweep) -> None:
+        """The means of each quantity, and a line of the predicted slope through them."""
+        all_means = self.measurements.groupby([*_KEYS, "at"])["value"].mean()
+        slopes = self.exponents.set_index(_KEYS)["measured"]
+        x = np.array(sweep.points, float)
+        handles = []
+        labels = []
+        for place, (name, predicted) in enumerate(sweep.predicted.items()):
+            key = sweep.claim, name, sweep.symbol
+            means = all_means[key].to_numpy()
+            look = figures.look(place) | {"linestyle": "none"}
+            line = x**predicted * np.median(means / x**predicted)
+            axes.plot(x, line, "--", color=look["color"], linewidth=1)
+            handles += axes.plot(x, means, **look)
+            labels.append(f"{name}: {slopes[key]:.2f}, predicted {predicted:.2g}")
+        axes.set(title=sweep.claim, xlabel=sweep.symbol, ymargin=0.15)
+        figures.log_scale(axes, "x", x[-1] / x[0])
+        figures.log_scale(axes, "y", 2 * axes.dataLim.ymax / axes.dataLim.minposy)
+        figures.legend_below(axes, handles, labels)
 
 
 def reproduce(
@@ -139,18 +149,14 @@ def reproduce(
     jobs = None if jobs is None else checks.whole(jobs, "jobs")
     if out is not None:
         outputs.check(Path(out).expanduser(), _OUTPUTS)
-    wanted = [
-        _Job(sweep.measure, sweep.argument, point, seed)
-        for sweeps in parts.values()
-        for sweep in sweeps
-        for point in sweep.points
-        for seed in chosen
-    ]
+    sweeps = chain(*parts.values())
+    wanted = [(each.measure, each.argument, *run) for each in sweeps for run in product(each.points, chosen)]
     measured = {}
     with closing(workers.locally(_measure, wanted, jobs)) as outcomes:
         for job, outcome in terminal.track(outcomes, "Measurements", len(wanted), 0, progress):
             if isinstance(outcome, BaseException):
-                raise ValueError(f"{job.measure.__name__} failed at {job.argument}={job.point}: {outcome!r}")
+                measure, argument, point, _ = job
+                raise ValueError(f"{measure.__name__} failed at {argument}={point}: {outcome!r}")
             measured[job] = outcome
     result = Reproduction(parts, chosen, measured)
     if out is not None:
@@ -159,11 +165,12 @@ def reproduce(
 
 
 def _measure(job: _Job) -> Measured:
-    return job.measure(job.seed, **{job.argument: job.point})
+    measure, argument, point, seed = job
+    return measure(seed, **{argument: point})
 
 
-def _fits(sweep: Sweep, seeds: Sequence[int], measured: Mapping[_Job, Measured]) -> Iterator[PowerLaw]:
-    jobs = [[_Job(sweep.measure, sweep.argument, point, seed) for point in sweep.points] for seed in seeds]
-    for name, predicted in sweep.predicted.items():
-        values = np.array([[measured[job][name] for job in row] for row in jobs])
-        yield exponents.fit(name, predicted, sweep.points, values)
+def _verdict(excess: float) -> str:
+    if not np.isfinite(excess):
+        return "no fit: a mean is zero"
+    side = "below" if excess < 0 else "above"
+    return "agrees" if abs(excess) <= TOLERANCE else f"{side} by {abs(excess):.2f}"

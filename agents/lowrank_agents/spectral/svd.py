@@ -11,8 +11,11 @@ from scipy.sparse.linalg import svds
 
 from lowrank_envs.support.checks import Floats, require_memory
 
+ROUNDING = 1e-12
+"""A relative difference that rounding alone may have made."""
+SPARE = 4
+"""The further directions that a subspace iteration carries, so that the last wanted one converges too."""
 _LARGEST_DENSE = 1 << 12  # entries: up to here a full decomposition is faster than an iterative one
-_SPARE = 10  # further directions in a subspace iteration, which make the leading ones converge faster
 _PASSES = 3
 _SEED = "rng" if "rng" in inspect.signature(svds).parameters else "random_state"  # renamed in SciPy 1.15
 
@@ -50,7 +53,7 @@ def blockwise_svd(
     blocks: Callable[[], Iterable[Floats]], shape: tuple[int, int], rank: int
 ) -> tuple[Floats, Floats, Floats]:
     """``truncated_svd`` of a matrix of nearly that rank, from a few passes over its blocks of rows."""
-    right = np.random.default_rng(0).standard_normal((shape[1], rank + _SPARE))
+    right = np.random.default_rng(0).standard_normal((shape[1], rank + SPARE))
     for _ in range(_PASSES):
         right = np.linalg.qr(sum((block.T @ (block @ right) for block in blocks()), np.zeros_like(right)))[0]
     return product_svd(np.vstack([block @ right for block in blocks()]), right, rank)

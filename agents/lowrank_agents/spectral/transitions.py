@@ -1,26 +1,16 @@
 """The paper's estimator of a transition matrix: its Model II."""
 
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from lowrank_envs.support.checks import Floats
 
-from .svd import truncated_svd
-
-_ROUNDING = 1e-12  # of the largest row sum: a clipped row with less than this has nothing left
+from .svd import ROUNDING, truncated_svd
 
 
-class SpectralKernel(NamedTuple):
-    """P̂, dense, and the factors of M̂ = ``left @ right.T``."""
-
-    kernel: Floats
-    left: Floats
-    right: Floats
-
-
-def spectral_kernel(counts: Any, rank: int) -> SpectralKernel:
+def spectral_kernel(counts: Any, rank: int) -> tuple[Floats, Floats, Floats]:
     """Truncate the frequencies of the pairs, clip them at zero, and normalise the rows.
 
     M̂ is the best rank-r approximation of C/T. Row i of P̂ is the positive part of row i of M̂, normalised, and
@@ -31,18 +21,18 @@ def spectral_kernel(counts: Any, rank: int) -> SpectralKernel:
         rank: r.
 
     Returns:
-        P̂ and the factors of M̂, each (S, r).
+        P̂, dense, and the two factors of M̂ = ``left @ right.T``, each (S, r).
     """
     left, values, right = truncated_svd(counts, rank)
     left *= values / counts.sum()
     kernel = left @ right.T
     np.maximum(kernel, 0, out=kernel)
     sums = kernel.sum(axis=1)
-    empty = sums <= _ROUNDING * sums.max()
+    empty = sums <= ROUNDING * sums.max()
     kernel[empty] = 1
     sums[empty] = len(kernel)
     kernel /= sums[:, None]
-    return SpectralKernel(kernel, left, right)
+    return kernel, left, right
 
 
 def number_of_splits(n_steps: float, n_states: int, mixing_time: float, rarest: float) -> int:

@@ -14,7 +14,7 @@ from lowrank_envs.support.labels import MISSING, Labels, lookup
 
 from ..spectral.svd import Decomposed, product_svd, truncated_svd
 from .chains import intervals, long_run
-from .counts import as_sparse
+from .counts import entry_rows
 from .factorisation.directions import scales
 
 
@@ -32,7 +32,7 @@ class TransitionEstimate(Decomposed):
         splits: the number τ of subsets whose estimates were averaged.
         lag: the number of steps that one transition spans.
         labels: the label of each state, if states were given as labels.
-        tally: the counts, sparse or dense; ``counts`` reads them.
+        counts: the transitions seen, as a CSR matrix.
         frequency_factors: the factors of the paper's M̂, for its estimator only.
         end_states: the positions of the ``ends``.
         overlap: how many of each row's pairs make one independent sample.
@@ -46,7 +46,7 @@ class TransitionEstimate(Decomposed):
     sparse: Any = field(repr=False)
     row_factors: Floats = field(repr=False)
     col_factors: Floats = field(repr=False)
-    tally: Any = field(repr=False)
+    counts: csr_array = field(repr=False)
     splits: int = 1
     lag: int = 1
     labels: Labels = field(default=None, repr=False)
@@ -60,14 +60,9 @@ class TransitionEstimate(Decomposed):
         return len(self.row_factors)
 
     @cached_property
-    def counts(self) -> csr_array:
-        """The transitions seen, as a CSR matrix."""
-        return as_sparse(self.tally)
-
-    @cached_property
     def visits(self) -> Floats:
         """The number of transitions seen from each state."""
-        return self.tally.sum(axis=1)
+        return self.counts.sum(axis=1)
 
     @property
     def ends(self) -> tuple[Any, ...]:
@@ -159,9 +154,8 @@ class TransitionEstimate(Decomposed):
                 name = "an unknown state" if goal == MISSING else repr(self._name(goal))
                 raise ValueError(f"journeys do not end in {name}; the ends are: {list(self.ends) or 'none'}")
             of_states = long_run.absorption(self.operator, stops | (np.arange(len(stops)) == goal), goal)
-            chances[ends == goal] = np.where(rows == MISSING, self._shares @ of_states, of_states[rows])[
-                ends == goal
-            ]
+            asked = rows[ends == goal]
+            chances[ends == goal] = np.where(asked == MISSING, self._shares @ of_states, of_states[asked])
         return chances.reshape(shape)[()]
 
     def log_loss(self, states: Any, next_states: Any) -> float:
@@ -187,8 +181,7 @@ class TransitionEstimate(Decomposed):
         checks.require_memory(8 * size * size, f"a dense matrix of {size:,} states")
         dense = self.row_factors @ self.col_factors
         if issparse(self.sparse):
-            stored = self.sparse.tocoo()
-            dense[stored.row, stored.col] += stored.data
+            dense[entry_rows(self.sparse), self.sparse.indices] += self.sparse.data
         elif self.sparse is not None:
             dense += self.sparse
         return dense
@@ -294,7 +287,7 @@ class TransitionEstimate(Decomposed):
         if (new := rows == MISSING).any():
             values[new] = (self.operator.T @ self._shares)[cols[new]]
         if (new := cols == MISSING).any():
-            arrivals = self.tally.sum(axis=0)
+            arrivals = self.counts.sum(axis=0)
             novelty = (np.count_nonzero(arrivals == 1) + 0.5) / (arrivals.sum() + 1)
             values[new] = novelty * ~np.isin(rows[new], self.end_states)
         return values
@@ -308,9 +301,8 @@ class TransitionEstimate(Decomposed):
         if len(self._closed_classes) > 1:
             first, second = (self._name(int(members.argmax())) for members in self._closed_classes[:2])
             raise ValueError(
-                f"the chain has no single stationary distribution and never mixes: "
-                f"states {first!r} and {second!r} "
-                "are in separate classes, neither of which was ever left"
+                "the chain has no single stationary distribution and never mixes: "
+                f"states {first!r} and {second!r} are in separate classes, neither of which was ever left"
             )
         return np.any([self.is_end, *self._closed_classes], axis=0)
 

@@ -57,7 +57,7 @@ def estimate_transitions(
     pairs = CodedPairs(rows[kept], cols[kept], size, weights)
     splits = _check_pairs(pairs, given is None, rank, method, splits)
     estimate = from_pairs(pairs, rank and int(rank), method, splits)
-    is_end = trajectories.find_ends(estimate.visits, estimate.tally.sum(axis=0))
+    is_end = trajectories.find_ends(estimate.visits, estimate.counts.sum(axis=0))
     return replace(_ending(estimate, is_end, method), labels=labels)
 
 

@@ -8,19 +8,18 @@ from scipy.sparse import csr_array
 
 from lowrank_envs.support.checks import Floats
 
-from .block_model.model import Blocks, Episodes, certain_blocks, find_blocks
+from .block_model.model import Blocks, certain_blocks, find_blocks
 from .chains.fitting import from_counts
-from .counts import TransitionCounts, action_rows, row_range
+from .counts import LARGE, TransitionCounts, action_rows, row_range
 from .estimate import TransitionEstimate
-from .factorisation.factors import StochasticFactors
-from .factorisation.parallel import LARGE, fitting
+from .factorisation.em import StochasticFactors
+from .factorisation.parallel import fitting
 from .selection import sharing
 from .selection.rank import FactorModel
 from .selection.sharing import Choice
 from .shrinkage import Shrinkage
 
 _SEARCH_GROWTH = 1.6  # of the samples between full searches, which then cost under three times the last one
-_PRICE_OF_A_BLOCK = 10.0  # nats of evidence, at most, for keeping two blocks apart that may be one
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,7 +51,6 @@ def estimate_kernel(
     method: str = "refined",
     warm_start: dict[str, Any] | None = None,
     *,
-    starts: Floats | None = None,
     endings: Floats | None = None,
 ) -> KernelEstimate:
     """Estimate the kernel of an MDP, for planning. The result depends on the arguments alone.
@@ -65,9 +63,8 @@ def estimate_kernel(
         rank: of each action's kernel, checked; by default, chosen from the data.
         method: ``"refined"``, or ``"spectral"`` or ``"counts"`` for each action alone.
         warm_start: that of an estimate from some of these samples. Its choices stand until they have grown
-            by 60%, or longer if they have settled. Only its factors or blocks are brought up to date.
-        starts: (S,), how often episodes started in each state: evidence of which states are alike.
-        endings: (S, A), how often they ended after each state and action, likewise.
+            by 60%. Only its factors or blocks are brought up to date.
+        endings: (S, A), how often episodes ended after each state and action: a sign of which are alike.
 
     Returns:
         The estimate.
@@ -76,34 +73,27 @@ def estimate_kernel(
     n_samples = float(stacked.data.sum())
     if method != "refined" or not n_samples:
         return _alone(stacked, rank, method)
-    episodes = Episodes(
-        np.zeros(counts.n_states) if starts is None else starts,
-        np.zeros((counts.n_states, counts.n_actions)) if endings is None else endings,
-    )
+    if endings is None:
+        endings = np.zeros((counts.n_states, counts.n_actions))
+    warm = warm_start is not None and n_samples < warm_start["search_at"]
     with fitting():
-        choice = Choice() if warm_start is None else _read_choice(warm_start)
-        search_at = 0.0 if warm_start is None else warm_start["search_at"]
-        warm = n_samples < search_at
-        if not warm:
-            choice = sharing.renew(choice, stacked, rank, episodes)
-            search_at = _SEARCH_GROWTH * n_samples
-        estimate, choice = _fitted(stacked, choice, rank, episodes, warm)
+        if warm_start and warm:
+            choice, search_at = _read_choice(warm_start), warm_start["search_at"]
+        else:
+            choice, search_at = sharing.choose(stacked, rank, endings), _SEARCH_GROWTH * n_samples
+        estimate, choice = _fitted(stacked, choice, rank, endings, warm)
     return replace(estimate, held_out_error=choice.held_out_error, warm_start=_plain(choice, search_at))
 
 
 def _fitted(
-    counts: csr_array, choice: Choice, rank: int | None, episodes: Episodes, warm: bool
+    counts: csr_array, choice: Choice, rank: int | None, endings: Floats, warm: bool
 ) -> tuple[KernelEstimate, Choice]:
     """The chosen model brought up to date, or in its place finer blocks between which moves are certain."""
     blocks = None
     if choice.labels is not None:
-        blocks = find_blocks(counts, episodes, rank, choice.labels, brief=warm or counts.nnz > LARGE)
+        blocks = find_blocks(counts, endings, rank, choice.labels, brief=warm or counts.nnz > LARGE)
     choice = choice._replace(labels=None if blocks is None else blocks.labels)
-    certain = certain_blocks(counts, episodes, choice.least_rank, rank)
-    if certain and blocks:
-        allowed = _PRICE_OF_A_BLOCK * max(1 + certain.n_blocks - blocks.n_blocks, 0)
-        certain = certain if certain.log_evidence > blocks.log_evidence - allowed else None
-    if certain:
+    if certain := certain_blocks(counts, endings, choice.least_rank, rank, blocks):
         return _from_blocks(counts, certain, Shrinkage()), choice
     if blocks:
         return _from_blocks(counts, blocks, choice.shrinkage), choice
@@ -118,22 +108,21 @@ def _alone(counts: csr_array, rank: int | None, method: str) -> KernelEstimate:
 
 
 def _from_blocks(counts: csr_array, blocks: Blocks, shrinkage: Shrinkage) -> KernelEstimate:
-    borrowed = np.maximum(blocks.pooled_visits() - counts.sum(axis=1), 0).reshape(-1, counts.shape[1])
-    estimates = tuple(sharing.block_estimates(counts, blocks, shrinkage))
+    pooled = blocks.between.sum(axis=2) @ blocks.memberships.T
+    borrowed = np.maximum(pooled - counts.sum(axis=1).reshape(pooled.shape), 0)
+    estimates = tuple(shrinkage.estimates(counts, *blocks.factors()))
     return KernelEstimate(estimates, "both", _worth(estimates, borrowed), blocks.memberships)
 
 
 def _from_factors(counts: csr_array, choice: Choice) -> tuple[KernelEstimate, Choice]:
-    pairs = zip(sharing.model_rows(counts, choice.models), choice.models, strict=True)
-    models = tuple(model.refitted(row_range(counts, rows)) for rows, model in pairs)
+    models = tuple(model.refitted(part) for model, part in sharing.model_counts(counts, choice.models))
     visits = counts.sum(axis=1).reshape(-1, counts.shape[1])
     borrowed = (visits.sum(axis=0) - visits) * (choice.shared == "rows")
     estimates = tuple(sharing.factor_estimates(counts, models))
     # The prior on a row's factors is worth Σα; no row can borrow more than its action's samples.
     pseudo_counts = np.array([[model.factors.alpha.sum()] for model in models])
-    worth = _worth(
-        estimates, np.minimum(borrowed + pseudo_counts, visits.sum(axis=1, keepdims=True) - visits)
-    )
+    borrowed = np.minimum(borrowed + pseudo_counts, visits.sum(axis=1, keepdims=True) - visits)
+    worth = _worth(estimates, borrowed)
     memberships = models[0].factors.rows if choice.shared == "rows" else None
     return KernelEstimate(estimates, choice.shared, worth, memberships), choice._replace(models=models)
 

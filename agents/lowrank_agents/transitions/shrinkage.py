@@ -10,6 +10,7 @@ The form is that of Teh (2006), "A hierarchical Bayesian language model based on
 one table for each entry. Its parameters are those of least leave-one-out log loss.
 """
 
+from itertools import cycle
 from typing import NamedTuple
 
 import numpy as np
@@ -18,12 +19,11 @@ from scipy.sparse import csr_array, diags_array
 
 from lowrank_envs.support.checks import Floats
 
-from .counts import distinct_entries, entry_rows, with_values
+from .counts import EVIDENCE, action_rows, distinct_entries, entry_rows, row_range, with_values
 from .estimate import TransitionEstimate
-from .selection.split import Split
+from .selection.held_out import Split
 
-_EVIDENCE = 4.0  # nats that the three parameters must gain on the held-out samples
-_EVIDENCE_PER_SAMPLE = 0.02  # or this much, which a handful of samples can reach
+_EVIDENCE_PER_SAMPLE = 0.02  # nats that suffice where the tests are too few to reach EVIDENCE
 # The search runs over log k, d and log ε, from the best of a few strengths.
 _BOUNDS = [(-12, 16), (0, 0.95), (-16, -0.01)]
 _STARTS = [np.array([log_strength, 0.1, -7.0]) for log_strength in (-2, 1, 4, 7)]
@@ -41,25 +41,25 @@ class Shrinkage(NamedTuple):
         """Whether the rows' own counts add nothing to the prior."""
         return self.strength == np.inf
 
-    def weakened(self, times: float) -> "Shrinkage":
-        """The shrinkage with the prior's pseudo-count divided by ``times``."""
-        return self._replace(strength=self.strength / times, discount=self.discount / times)
-
     def pseudo_counts(self, counts: csr_array) -> Floats:
         """The prior's pseudo-count, k + d·Dᵢ, for each row."""
         return self.strength + self.discount * distinct_entries(counts)
 
-    def prior_weights(self, counts: csr_array) -> Floats:
-        """The prior's share of each row, where the strength is finite."""
-        return self.pseudo_counts(counts) / (counts.sum(axis=1) + self.strength)
+    def estimates(self, counts: csr_array, rows: Floats, cols: Floats) -> list[TransitionEstimate]:
+        """P for each action of stacked counts, and Q = ``rows @ cols.T``: factors stacked too, or shared."""
+        size = counts.shape[1]
+        lefts = cycle(np.split(rows, len(rows) // size))
+        rights = cycle(part.T.copy() for part in np.split(cols, len(cols) // size))
+        actions = (row_range(counts, action) for action in action_rows(counts))
+        return list(map(self._estimate, actions, lefts, rights))
 
-    def estimate(self, counts: csr_array, left: Floats, right: Floats) -> TransitionEstimate:
-        """P for one action's (S, S) counts, and Q = ``left @ right``."""
+    def _estimate(self, counts: csr_array, left: Floats, right: Floats) -> TransitionEstimate:
         if self.exact:
             return TransitionEstimate(len(right), self.strength, None, left, right, counts)
-        totals = counts.sum(axis=1)[entry_rows(counts)] + self.strength
-        own = with_values(counts, (counts.data - self.discount * np.minimum(counts.data, 1)) / totals)
-        weights = self.prior_weights(counts)
+        totals = counts.sum(axis=1) + self.strength
+        discounted = counts.data - self.discount * np.minimum(counts.data, 1)
+        weights = self.pseudo_counts(counts) / totals
+        own = with_values(counts, discounted / totals[entry_rows(counts)])
         own = own + diags_array(self.stay * weights, format="csr")
         left = left * ((1 - self.stay) * weights)[:, None]
         return TransitionEstimate(len(right), self.strength, own, left, right, counts)
@@ -76,14 +76,9 @@ class Shrinkage(NamedTuple):
 
 
 def choose_shrinkage(split: Split, prior: Floats) -> tuple[Shrinkage, Floats]:
-    """The shrinkage that best predicts each test from all other counts.
+    """The shrinkage that best predicts each test from all other counts, and its log loss on each.
 
-    Args:
-        split: the counts and the tests.
-        prior: Q at the tests, fitted without them.
-
-    Returns:
-        The shrinkage, and its log loss on each test, in nats.
+    ``prior`` is Q at the tests, fitted without them.
     """
     tests = split.tests
     n = tests.weights.sum()
@@ -115,6 +110,6 @@ def choose_shrinkage(split: Split, prior: Floats) -> tuple[Shrinkage, Floats]:
     top, bottom = terms(best)[2:]
     shrunk = np.log(bottom / top)
     exact = -np.log(prior)
-    if tests.weights @ (exact - shrunk) < min(_EVIDENCE, _EVIDENCE_PER_SAMPLE * n):
+    if tests.weights @ (exact - shrunk) < min(EVIDENCE, _EVIDENCE_PER_SAMPLE * n):
         return Shrinkage(), exact
     return Shrinkage(float(np.exp(best[0])), float(best[1]), float(np.exp(best[2]))), shrunk

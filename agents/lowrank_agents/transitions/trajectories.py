@@ -4,15 +4,14 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from lowrank_envs.support.checks import Bools, Floats, Ints
-from lowrank_envs.support.jit import compiled
 from lowrank_envs.support.labels import MISSING
+
+from .counts import ENOUGH, pair_keys
 
 _FALSE_ENDS = 0.01  # the most states that chance may be expected to pass off as ends
 _FEWEST_ENDINGS = 2  # one is just where a recording stopped
-_SURE_ENDINGS = 20  # so many mark an end however often journeys stop elsewhere
 _BARELY_LEFT = 3  # departures, which chance could well have made none
 _CLEAR_OF_A_MISS = 10  # times the arrivals for each departure of a state that was barely left
 
@@ -69,18 +68,11 @@ def pairs(path: Ints, lag: int, is_end: Bools | None = None) -> tuple[Ints, Ints
 
 
 def find_ends(departures: Floats, arrivals: Floats) -> Bools:
-    """The states that were never left, although reached too often for that to be chance.
+    """Whether each state was never left, although it had too many ``arrivals`` for that to be chance.
 
     If a share h of the visits to another state goes no further, m visits all do so with probability hᵐ, which
     shows how many arrivals are needed. Where some states were only just left, after nearly as many arrivals,
     the data are lopsided, and one that was never left is just the next of that kind.
-
-    Args:
-        departures: (S,), the transitions from each state.
-        arrivals: (S,), those into it.
-
-    Returns:
-        Whether each state is an end.
     """
     left = departures > 0
     stopping = (np.maximum(arrivals - departures, 0) + 0.5) / (np.maximum(arrivals, departures) + 1)
@@ -88,34 +80,19 @@ def find_ends(departures: Floats, arrivals: Floats) -> Bools:
     near_miss = (arrivals[barely] / departures[barely]).max(initial=0)
     candidates = ~left & (arrivals >= max(_FEWEST_ENDINGS, _CLEAR_OF_A_MISS * near_miss))
     for enough in np.unique(arrivals[candidates]):
-        if enough >= _SURE_ENDINGS or (stopping[left] ** enough).sum() < _FALSE_ENDS:
+        if enough >= ENOUGH or (stopping[left] ** enough).sum() < _FALSE_ENDS:
             return candidates & (arrivals >= enough)
     return np.zeros(len(departures), bool)
 
 
-def overlap(counts: csr_array, states: Ints, next_states: Ints, lag: int) -> Floats:
+def overlap(states: Ints, next_states: Ints, size: int, lag: int) -> Floats:
     """How many of each row's pairs make one independent sample, from 1 to ``lag``.
 
-    A pair is a new sample unless the same pair was one less than ``lag`` steps before.
+    A pair that keeps recurring within ``lag`` steps is one sample for each ``lag`` steps that this lasts.
     """
-    starts = np.asarray(counts.indptr, int)
-    samples = _count_apart(starts, np.asarray(counts.indices, int), states, next_states, lag)
-    return np.maximum(counts.sum(axis=1), 1) / np.maximum(samples, 1)
-
-
-@compiled
-def _count_apart(starts: Ints, cols: Ints, states: Ints, next_states: Ints, lag: int) -> Floats:
-    samples = np.zeros(len(starts) - 1)
-    free_from = np.zeros(len(cols), np.int64)
-    for time in range(len(states)):
-        row = states[time]
-        entry = starts[row]
-        width = starts[row + 1] - entry
-        while width > 1:  # a binary search of the row's sorted columns
-            half = width // 2
-            entry += half * (cols[entry + half] <= next_states[time])
-            width -= half
-        if time >= free_from[entry]:
-            free_from[entry] = time + lag
-            samples[row] += 1
-    return samples
+    keys = pair_keys(states, next_states, size)
+    times = np.argsort(keys, kind="stable")
+    begins = (np.diff(keys[times], prepend=-1) > 0) | (np.diff(times, prepend=0) >= lag)
+    first, last = times[begins], times[np.roll(begins, -1)]
+    samples = np.bincount(states[first], 1 + (last - first) // lag, size)
+    return np.maximum(np.bincount(states, minlength=size), 1) / np.maximum(samples, 1)

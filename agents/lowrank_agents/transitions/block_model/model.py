@@ -1,147 +1,136 @@
 """The kernel P[a] = F·T[a]·G of a block MDP: from state to block, to the next block, to a state in it."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csgraph, csr_array
 
 from lowrank_envs.support.checks import Floats, Ints
+from lowrank_envs.support.labels import MISSING
 
-from ..counts import entry_rows, marginal
-from .closure import closure, siblings
+from ..counts import count_matrix, entry_rows, marginal
 from .evidence import Graph, Partition, graph_of, partition_of
 from .search import descend, polish, split_and_merge
 
-UNSEEN = -1
-"""The label of a state that was never seen. As an index, it reads a last row kept for such states."""
-_CLEAR_EVIDENCE = 10.0  # nats
+_CLEAR_EVIDENCE = 10.0  # nats, for certain moves against none, or against each block that they keep apart
 _MOST_BLOCK_PAIRS = 4_000_000  # A·K², which the time of a plan follows
 _MOST_CELLS = 50_000_000  # of the row factors, (A·S, K): 0.4 GB
 
 
-class Episodes(NamedTuple):
-    """How often episodes started in each state, (S,), and ended after each state and action, (S, A)."""
+class Blocks:
+    """The model of stacked counts (A·S, S) under a partition of the states ``seen``.
 
-    starts: Floats
-    endings: Floats
+    Attributes:
+        labels: (S,), ``MISSING`` for a state never seen.
+        memberships: (S, K), one-hot; zero for a state never seen.
+        between: (A, K, K), the counts between blocks.
+    """
 
+    def __init__(self, counts: csr_array, seen: Ints, partition: Partition) -> None:
+        size = counts.shape[1]
+        used, inside = np.unique(partition.labels[: len(seen)], return_inverse=True)
+        self.partition = partition
+        self.labels = np.full(size, MISSING)
+        self.labels[seen] = inside
+        self.memberships = 1.0 * (self.labels[:, None] == np.arange(len(used)))
+        actions, origins = np.divmod(entry_rows(counts), size)
+        self.between = np.zeros((counts.shape[0] // size, len(used), len(used)))
+        np.add.at(self.between, (actions, self.labels[origins], self.labels[counts.indices]), counts.data)
+        self._arrivals = counts.sum(axis=0)
 
-class Blocks(NamedTuple):
-    """Blocks fitted to stacked counts (A·S, S)."""
-
-    labels: Ints  # (S,)
-    memberships: Floats  # (S, K), one-hot; zero for a state never seen
-    between: Floats  # (A, K, K), counts
-    arrivals: Floats  # (S,)
-    alpha: float
-    beta: float
-    log_evidence: float
-
-    @property
-    def n_blocks(self) -> int:
-        """K."""
-        return self.memberships.shape[1]
-
-    def factors(self) -> tuple[Floats, Floats]:
-        """F·T, (A·S, K), and Gᵀ, (S, K), with plain frequencies for T, so that nothing leaks.
-
-        Where a block never took an action, it goes where that action usually leads.
-        """
-        usual = self.between.sum(axis=1, keepdims=True)
-        usual = np.where(usual.any(axis=2, keepdims=True), usual, self.memberships.sum(axis=0))
-        moves = _rows_to_one(np.where(self.between.any(axis=2, keepdims=True), self.between, usual))
-        within = self.memberships * (self.arrivals + self.beta)[:, None]
-        return self._row_factors(moves), within / within.sum(axis=0)
-
-    def smoothed_factors(self) -> tuple[Floats, Floats]:
-        """The same with some chance for every transition, as a log loss needs."""
-        sizes = self.memberships.sum(axis=0)
-        moves = _rows_to_one(self.between + self.alpha * sizes / sizes.sum())
-        within = self.memberships * (self.arrivals + self.beta)[:, None]
-        unseen = self.labels == UNSEEN
-        # By Good and Turing, new states come about as often as those that have come once.
-        within[unseen] = (self.arrivals == 1) @ self.memberships / max(unseen.sum(), 1)
-        within += marginal(self.arrivals)[:, None] / 2  # half a sample of each block may lead anywhere
-        return self._row_factors(moves), within / within.sum(axis=0)
-
-    def pooled_visits(self) -> Floats:
-        """The samples of each state's block under each action, (A·S,)."""
-        return (self.between.sum(axis=2) @ self.memberships.T).ravel()
-
-    def _row_factors(self, moves: Floats) -> Floats:
-        """F·T. By Good and Turing, a state never seen is where those entered once are."""
-        sizes = self.memberships.sum(axis=0)
-        typical = _rows_to_one((self.arrivals == 1) @ self.memberships + sizes / sizes.sum())
-        rows = np.concatenate([moves, (typical @ moves)[:, None]], axis=1)[:, self.labels]
-        return rows.reshape(-1, self.n_blocks)
+    def factors(self, smoothed: bool = False) -> tuple[Floats, Floats]:
+        """F·T, (A·S, K), and Gᵀ, (S, K). Unless smoothed, as a log loss needs, T is plain frequencies."""
+        shares = _rows_to_one(self.memberships.sum(axis=0))
+        within = self.memberships * (self._arrivals + self.partition.beta)[:, None]
+        # By Good and Turing, the states never seen are as likely as those entered once, and in their blocks.
+        entered_once = (self._arrivals == 1) @ self.memberships
+        if smoothed:
+            moves = self.between + self.partition.alpha * shares
+            unseen = self.labels == MISSING
+            within[unseen] = entered_once / max(unseen.sum(), 1)
+            within += marginal(self._arrivals)[:, None] / 2  # half a sample of each block may lead anywhere
+        else:  # where a block never took an action, it goes where that action usually leads
+            usual = self.between.sum(axis=1, keepdims=True)
+            usual = np.where(usual.any(axis=2, keepdims=True), usual, shares)
+            moves = np.where(self.between.any(axis=2, keepdims=True), self.between, usual)
+        moves = _rows_to_one(moves)
+        of_unseen = _rows_to_one(entered_once + shares) @ moves
+        rows = np.concatenate([moves, of_unseen[:, None]], axis=1)[:, self.labels]  # MISSING reads the last
+        return rows.reshape(-1, len(shares)), within / within.sum(axis=0)
 
 
 def find_blocks(
-    counts: csr_array, episodes: Episodes, rank: int | None, guess: Ints | None, brief: bool = False
+    counts: csr_array, endings: Floats, rank: int | None, guess: Ints | None, brief: bool
 ) -> Blocks | None:
     """The blocks with the most evidence.
 
     Args:
         counts: stacked, (A·S, S).
-        episodes: further evidence of which states are alike.
+        endings: (S, A), how often episodes ended there: further evidence of which states are alike.
         rank: the most blocks allowed.
-        guess: labels (S,) to polish, where ``UNSEEN`` states start alone; None for a search from lone states.
+        guess: labels (S,) to polish, where ``MISSING`` states start alone; None for a full search.
         brief: whether to leave blocks that were wrongly merged.
 
     Returns:
-        The blocks, or None if they would be too many to hold.
+        The blocks; None if there is only one, or too many to hold.
     """
-    graph, seen = _graph(counts, episodes)
-    n_outside = len(graph.sizes) - len(seen)
-    most = _most_blocks(counts, seen, rank) + n_outside
-    alone = -1 - np.arange(len(graph.sizes))
-    if guess is None:
-        level = descend(graph, partition_of(graph, alone), most)
-    else:
-        labels = np.append(guess[seen], np.full(n_outside, UNSEEN))
-        level = partition_of(graph, np.where(labels == UNSEEN, alone, labels))
-        if level.n_blocks > most:
-            level = descend(graph, level, most)
+    graph, seen = _graph(counts, endings)
+    most = _most_blocks(counts, seen, rank) + len(graph.sizes) - len(seen)
+    labels = -1 - np.arange(len(graph.sizes))
+    if guess is not None:
+        labels[: len(seen)] = np.where(guess[seen] == MISSING, labels[: len(seen)], guess[seen])
+    start = partition_of(graph, labels)
+    level = descend(start, most) if guess is None or start.n_blocks > most else start
     if level is None:
         return None
-    level = polish(graph, level)
-    if not brief:
-        level = split_and_merge(graph, level, most)
-    return _blocks(counts, seen, level)
+    level = polish(level) if brief else split_and_merge(polish(level), most)
+    return Blocks(counts, seen, level) if np.ptp(level.labels[: len(seen)]) else None
 
 
-def certain_blocks(counts: csr_array, episodes: Episodes, fewest: int, most: int | None) -> Blocks | None:
+def certain_blocks(
+    counts: csr_array, endings: Floats, fewest: int, rank: int | None, rival: Blocks | None
+) -> Blocks | None:
     """The finest blocks between which moves are certain, if they are clearly better than none or one.
 
-    Args:
-        counts: stacked, (A·S, S).
-        episodes: further evidence. The states in which episodes start may be one block too.
-        fewest: the number of blocks below which they are of no use.
-        most: the most blocks allowed, if a rank is given.
-
-    Returns:
-        The blocks, or None.
+    They merge only what the data force. The ``rival`` with the most evidence also merges blocks that the data
+    have not yet told apart, and a planner that believes it stops looking for the difference.
     """
     size = counts.shape[1]
-    closures = [closure(counts, siblings(counts))]
-    if len(np.unique(closures[0][counts.sum(axis=0) > 0])) < max(fewest, 2):
+    labels = _closure(counts)
+    if len(np.unique(labels[counts.sum(axis=0) > 0])) < max(fewest, 2) or len(np.unique(labels)) == size:
         return None
-    starting = np.unique(closures[0][episodes.starts > 0])
-    if len(starting) > 1:
-        closures.append(closure(counts, np.where(np.isin(closures[0], starting), starting[0], closures[0])))
-    if len(np.unique(closures[-1])) == size:
-        return None
-
-    graph, seen = _graph(counts, episodes)
+    graph, seen = _graph(counts, endings)
     outside = np.full(len(graph.sizes) - len(seen), size)
-    plain = [np.zeros(size, np.int64), np.arange(size)]
-    levels = [partition_of(graph, np.append(labels[seen], outside)) for labels in plain + closures]
-    best = max(levels[len(plain) :], key=lambda level: level.log_evidence)
-    clear = best.log_evidence > max(level.log_evidence for level in levels[: len(plain)]) + _CLEAR_EVIDENCE
-    if not (clear and fewest <= best.n_blocks - len(outside) <= _most_blocks(counts, seen, most)):
-        return None
-    return _blocks(counts, seen, best)
+    found, *plain = (partition_of(graph, np.append(each, outside)) for each in (labels[seen], 0 * seen, seen))
+    needed = max(level.log_evidence for level in plain) + _CLEAR_EVIDENCE
+    if rival:
+        kept_apart = max(1 + found.n_blocks - rival.partition.n_blocks, 0)
+        needed = max(needed, rival.partition.log_evidence - _CLEAR_EVIDENCE * kept_apart)
+    if found.log_evidence > needed and found.n_blocks - len(outside) <= _most_blocks(counts, seen, rank):
+        return Blocks(counts, seen, found)
+    return None
+
+
+def _closure(counts: csr_array) -> Ints:
+    """A congruence closure: merge all successors of a block under one action, until each has only one.
+
+    Chance moves soon leave one block; a deterministic table keeps its states apart.
+    """
+    size = counts.shape[1]
+    starts = np.pad(counts.indptr, (size, 0))  # a graph of the states, then the rows that lead to them
+    links = csr_array((counts.data, counts.indices, starts), (len(starts) - 1,) * 2)
+    labels = csgraph.connected_components(links, directed=False)[1][:size]
+    tried = np.flatnonzero(np.diff(counts.indptr))
+    actions, origins = np.divmod(tried, size)
+    successor = np.empty(counts.shape[0], np.int64)
+    while True:
+        rows = actions * size + labels[origins]
+        targets = labels[counts.indices[counts.indptr[tried]]]
+        successor[rows] = targets  # any one of them
+        if np.array_equal(successor[rows], targets):
+            return labels
+        links = count_matrix(successor[rows], targets, np.ones(len(rows)), (size, size))
+        labels = csgraph.connected_components(links, directed=False)[1][labels]
 
 
 def _most_blocks(counts: csr_array, seen: Ints, rank: int | None) -> int:
@@ -149,38 +138,17 @@ def _most_blocks(counts: csr_array, seen: Ints, rank: int | None) -> int:
     return min(rank or len(seen) - 1, affordable, _MOST_CELLS // counts.shape[0])
 
 
-def _blocks(counts: csr_array, seen: Ints, best: Partition) -> Blocks:
-    """The model of a partition of the states seen."""
-    used, inside = np.unique(best.labels[: len(seen)], return_inverse=True)
-    size = counts.shape[1]
-    labels = np.full(size, UNSEEN)
-    labels[seen] = inside
-    memberships = np.where(labels[:, None] == np.arange(len(used)), 1.0, 0.0)
-    actions, origins = np.divmod(entry_rows(counts), size)
-    shape = (counts.shape[0] // size, len(used), len(used))
-    cells = np.ravel_multi_index((actions, labels[origins], labels[counts.indices]), shape)
-    between = np.bincount(cells, counts.data, np.prod(shape)).reshape(shape)
-    return Blocks(labels, memberships, between, counts.sum(axis=0), best.alpha, best.beta, best.log_evidence)
-
-
-def _graph(counts: csr_array, episodes: Episodes) -> tuple[Graph, Ints]:
-    """The graph of the states seen, and those states. Episodes start from, and end in, one more node."""
-    size = counts.shape[1]
-    actions, origins = np.divmod(entry_rows(counts), size)
-    first = np.flatnonzero(episodes.starts)
-    last, taken = np.nonzero(episodes.endings)
-    edges = [
-        (origins, actions, counts.indices, counts.data),
-        (np.full(len(first), size), np.zeros_like(first), first, episodes.starts[first]),
-        (last, taken, np.full(len(last), size), episodes.endings[last, taken]),
-    ]
-    origins, actions, targets, weights = (np.concatenate(column) for column in zip(*edges, strict=True))
-    is_node = np.zeros(size + 1, bool)
-    is_node[origins] = True
-    is_node[targets] = True
+def _graph(counts: csr_array, endings: Floats) -> tuple[Graph, Ints]:
+    """The graph of the states seen, and those states. Episodes end in one more node."""
+    size, n_actions = endings.shape
+    taken, last = np.nonzero(endings.T)
+    actions, origins = np.divmod(np.append(entry_rows(counts), taken * size + last), size)
+    targets = np.append(counts.indices, np.full(len(last), size))
+    weights = np.ceil(np.append(counts.data, endings[last, taken]))
+    is_node = np.bincount(np.append(origins, targets), minlength=size) > 0
     nodes = np.cumsum(is_node) - 1
-    graph = graph_of(nodes[origins], actions, nodes[targets], np.ceil(weights), counts.shape[0] // size)
-    return graph, np.flatnonzero(is_node[:size])
+    seen = np.flatnonzero(is_node[:size])
+    return graph_of(nodes[origins], actions, nodes[targets], weights, n_actions), seen
 
 
 def _rows_to_one(weights: Floats) -> Floats:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -12,16 +12,13 @@ from lowrank_envs.support.checks import Floats, Ints
 
 from ...spectral.transitions import number_of_splits, spectral_kernel
 from .. import trajectories
-from ..counts import as_sparse, count_pairs, scaled_rows
+from ..counts import FLOOR, TransitionCounts, is_full, scaled_rows
 from ..estimate import TransitionEstimate
-from ..factorisation.directions import directions
+from ..factorisation.directions import directions, projected
 from ..factorisation.parallel import fitting
-from ..factorisation.projection import projected
+from ..selection.held_out import ValueTest, split_of
 from ..selection.rank import RankSearch
-from ..selection.split import split_of
-from ..selection.values import ValueTest
-
-_WEAKENING = 100  # a prior that leaks is then too weak to plan on, yet no transition is impossible
+from ..shrinkage import Shrinkage
 
 
 class CodedPairs(NamedTuple):
@@ -32,10 +29,6 @@ class CodedPairs(NamedTuple):
     size: int
     weights: Floats | None = None
     lag: int = 0  # the steps that a pair spans, if they come from trajectories in order of time
-
-    def counts(self) -> Any:
-        """(S, S), dense or sparse."""
-        return count_pairs(self.states, self.next_states, self.size, self.weights)
 
     def subset(self, first: int, step: int) -> "CodedPairs":
         """Every ``step``-th pair, from the ``first``."""
@@ -48,10 +41,12 @@ def from_pairs(pairs: CodedPairs, rank: int | None, method: str, splits: int | s
     """The estimate from pairs and checked settings."""
     if splits == "auto":
         splits = _paper_splits(from_pairs(pairs, rank, "refined"))
-    counts = pairs.counts()
+    tally = TransitionCounts(pairs.size)
+    tally.add(pairs.states, 0, pairs.next_states, pairs.weights)
+    counts = tally.matrix()
     overlap = np.ones(pairs.size)
     if pairs.lag > 1:
-        overlap = trajectories.overlap(as_sparse(counts), pairs.states, pairs.next_states, pairs.lag)
+        overlap = trajectories.overlap(pairs.states, pairs.next_states, pairs.size, pairs.lag)
     elif pairs.weights is not None:  # each line is at least one sample, even if the weights are shares
         overlap *= min(1.0, pairs.weights.mean())
     if splits != 1:
@@ -63,11 +58,52 @@ def from_pairs(pairs: CodedPairs, rank: int | None, method: str, splits: int | s
         estimate = from_counts(counts, rank, method)
     else:
         estimate = _selected(pairs, counts, overlap, rank, method)
-    return replace(estimate, tally=counts, overlap=overlap)
+    return replace(estimate, counts=counts, overlap=overlap)
+
+
+def from_counts(counts: csr_array, rank: int | None, method: str) -> TransitionEstimate:
+    """The estimate from (S, S) counts of independent pairs, and checked settings."""
+    size = counts.shape[0]
+    if method == "counts" or not counts.nnz:
+        visits = counts.sum(axis=1)
+        unseen = visits == 0
+        own = scaled_rows(counts, 1 / (visits + unseen))
+        return TransitionEstimate(0, 0.0, own, 1.0 * unseen[:, None], np.full((1, size), 1 / size), counts)
+    if method == "spectral":
+        rank = rank or RankSearch(split_of(counts), None).directions.rank
+        kernel, left, right = spectral_kernel(counts.toarray() if is_full(counts) else counts, rank)
+        return replace(_whole(kernel, rank, counts), frequency_factors=(left, right))
+    with fitting():
+        return _refined(counts, rank)
+
+
+def _refined(counts: csr_array, rank: int | None) -> TransitionEstimate:
+    """Shrinkage toward stochastic factors, or spectral projection if that has less held-out loss."""
+    split = split_of(counts)
+    search = RankSearch(split, rank)
+    model, _, cost = search.best()
+    rank, _, right = search.directions
+    # Rank 2 has nonnegative factors, and ones that are exact at the confirmed rank leave nothing to gain.
+    lacking = rank > 2 and (model.factors.rank > rank or not model.shrinkage.exact)
+    if lacking and split.apart and is_full(counts):
+        chances = projected(split.train, right[:, :rank])[split.tests.rows, split.tests.cols]
+        if rank - split.tests.weights @ np.log(chances) < cost:
+            return _whole(csr_array(projected(counts, directions(counts, rank).right)), rank, counts)
+    factors, shrinkage = model.refitted(counts)
+    if split.apart and not shrinkage.exact and ValueTest(split).verdict(model.estimates(split.train)).leaks:
+        # The prior is then too weak to plan on, yet no transition is impossible.
+        shrinkage = Shrinkage(FLOOR * shrinkage.strength, FLOOR * shrinkage.discount, shrinkage.stay)
+    return shrinkage.estimates(counts, factors.rows, factors.cols)[0]
+
+
+def _whole(kernel: Floats | csr_array, rank: int, counts: csr_array) -> TransitionEstimate:
+    """The estimate that is held entry by entry, with no factors."""
+    none = np.empty((counts.shape[0], 0))
+    return TransitionEstimate(rank, math.inf, kernel, none, none.T, counts)
 
 
 def _selected(
-    pairs: CodedPairs, counts: Any, overlap: Floats, rank: int | None, method: str
+    pairs: CodedPairs, counts: csr_array, overlap: Floats, rank: int | None, method: str
 ) -> TransitionEstimate:
     """The estimate whose choices are made on held-out samples, of which ``overlap`` pairs make one."""
     # Random starts depend on the order of the states. In order of first visit, names make no difference.
@@ -76,48 +112,13 @@ def _selected(
     independent = _reordered(counts, order)
     independent.data /= np.repeat(overlap[order], np.diff(independent.indptr))
     if method == "spectral":
-        return _spectral(counts, RankSearch(split_of(independent), None).directions.rank)
+        return from_counts(counts, RankSearch(split_of(independent), None).directions.rank, method)
     fit = from_counts(independent, rank, method)
     places = np.argsort(order)
     own = None if fit.sparse is None else _reordered(fit.sparse, places)
-    fit = replace(
-        fit, sparse=own, row_factors=fit.row_factors[places], col_factors=fit.col_factors[:, places]
-    )
+    left, right = fit.row_factors[places], fit.col_factors[:, places]
+    fit = replace(fit, sparse=own, row_factors=left, col_factors=right)
     return _with_unseen_region(fit, pairs, first) if pairs.lag else fit
-
-
-def from_counts(counts: Any, rank: int | None, method: str) -> TransitionEstimate:
-    """The estimate from (S, S) counts of independent pairs, dense or sparse, and checked settings."""
-    size = counts.shape[0]
-    visits = counts.sum(axis=1)
-    if method == "counts" or not visits.any():
-        unseen = visits == 0
-        own = scaled_rows(as_sparse(counts), 1 / (visits + unseen))
-        return TransitionEstimate(0, 0.0, own, 1.0 * unseen[:, None], np.full((1, size), 1 / size), counts)
-    if method == "spectral":
-        return _spectral(counts, rank or RankSearch(split_of(as_sparse(counts)), None).directions.rank)
-    split = split_of(as_sparse(counts))
-    with fitting():
-        search = RankSearch(split, rank)
-        if search.projection_wins():
-            rank = search.directions.rank
-            kernel = as_sparse(projected(split.counts, directions(split.counts, rank).right))
-            return TransitionEstimate(
-                rank, math.inf, kernel, np.empty((size, 0)), np.empty((0, size)), counts
-            )
-        model = search.best().model
-        testable = split.apart and not model.shrinkage.exact
-        leaks = testable and ValueTest(split).leaks(model.estimates(split.train))
-        model = model.refitted(split.counts)
-    if leaks:
-        model = model._replace(shrinkage=model.shrinkage.weakened(_WEAKENING))
-    return model.estimates(split.counts)[0]
-
-
-def _spectral(counts: Any, rank: int) -> TransitionEstimate:
-    kernel, left, right = spectral_kernel(counts, rank)
-    none = np.empty((len(kernel), 0))
-    return TransitionEstimate(rank, math.inf, kernel, none, none.T, counts, frequency_factors=(left, right))
 
 
 def _average(estimates: Iterable[TransitionEstimate]) -> TransitionEstimate:
@@ -127,18 +128,17 @@ def _average(estimates: Iterable[TransitionEstimate]) -> TransitionEstimate:
     for estimate in estimates:
         if estimate.sparse is not None:
             total = estimate.sparse if total is None else total + estimate.sparse
-        parts.append(replace(estimate, sparse=None, tally=None))
+        parts.append(replace(estimate, sparse=None, counts=None))
     n = len(parts)
     frequencies = None
     if halves := [part.frequency_factors for part in parts if part.frequency_factors]:
         frequencies = np.hstack([left for left, _ in halves]) / n, np.hstack([right for _, right in halves])
-    return TransitionEstimate(
-        rank=max(part.rank for part in parts),
+    return replace(
+        max(parts, key=lambda part: part.rank),
         strength=n * float(np.median([part.strength for part in parts])),
         sparse=None if total is None else total / n,
         row_factors=np.hstack([part.row_factors for part in parts]) / n,
         col_factors=np.vstack([part.col_factors for part in parts]),
-        tally=None,
         splits=n,
         frequency_factors=frequencies,
     )
@@ -156,14 +156,11 @@ def _paper_splits(pooled: TransitionEstimate) -> int:
 
 def _first_seen(pairs: CodedPairs) -> Ints:
     """When each state was first left. After the last pair come mere destinations, then the unseen."""
-    head = 100 * pairs.size  # steps, in which nearly always every state has been left
-    never = 2 * len(pairs.states)
-    first = np.full(pairs.size, never)
-    time = 0
-    for states in (pairs.states[:head], pairs.states[head:], pairs.next_states):
-        if first.max() == never:
-            np.minimum.at(first, states, np.arange(time, time + len(states)))
-        time += len(states)
+    n = len(pairs.states)
+    first = np.full(pairs.size, 2 * n)
+    np.minimum.at(first, pairs.states, np.arange(n))
+    if first.max() == 2 * n:
+        np.minimum.at(first, pairs.next_states, np.arange(n, 2 * n))
     return first
 
 
@@ -187,8 +184,6 @@ def _with_unseen_region(estimate: TransitionEstimate, pairs: CodedPairs, first: 
     )
 
 
-def _reordered(matrix: Any, order: Ints) -> csr_array:
-    """The rows and columns in this order, as a new CSR matrix with sorted indices."""
-    if isinstance(matrix, np.ndarray):
-        return as_sparse(matrix.take(order, axis=0).take(order, axis=1))
+def _reordered(matrix: csr_array, order: Ints) -> csr_array:
+    """The rows and columns in this order, as a new matrix with sorted indices."""
     return matrix[order].tocsc()[:, order].tocsr()

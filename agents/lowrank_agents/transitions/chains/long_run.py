@@ -14,20 +14,14 @@ from scipy.sparse.linalg import ArpackNoConvergence, LinearOperator, eigs, lgmre
 
 from lowrank_envs.support.checks import Bools, Floats, require_memory
 
-from ..counts import as_graph, entry_rows
+from ...spectral.svd import ROUNDING
+from ..counts import ENOUGH, entry_rows
 
 _LARGEST_DENSE = 1000  # states: a dense solve or product takes well under a second
-# A closed class is believed if it has so many samples, or if the estimate leaves it at most so often.
-_SURE_SAMPLES = 50
-_SURE_LEAK = 0.1
-_MAIN_SHARE = 0.1  # of the largest class's samples; a smaller class is where a recording began or stopped
-_PROBES = 32  # classes or starts that are looked at
+_MINOR = 0.1  # a share of samples that is small enough to be chance, or where a recording began or stopped
+_PROBES = 32  # classes, starts or Krylov vectors that are looked at together
 _PROBE_STEPS = 3  # after which little but the slow part of a random function is left
 _MOST_STEPS = 20_000  # products with the kernel, before a chain is given up as too slow
-_KRYLOV_WIDTH = 30  # the products in one cycle of a Krylov method
-_MOST_DOUBLINGS = 36  # past 2³⁶ steps, rounding alone would mix the chain
-_DAMPING = 1e-13
-_ROUNDING = 1e-12  # an eigenvalue this close to 1 in modulus is on the unit circle
 
 
 def closed_classes(counts: csr_array, kernel: LinearOperator, is_end: Bools) -> list[Bools]:
@@ -36,7 +30,7 @@ def closed_classes(counts: csr_array, kernel: LinearOperator, is_end: Bools) -> 
     Thin data close classes by chance. One counts if it is an end, has many samples, or is hardly ever left by
     the estimate.
     """
-    graph = as_graph(counts + diags_array(float(_SURE_SAMPLES) * is_end))
+    graph = counts + diags_array(float(ENOUGH) * is_end)
     rows = entry_rows(graph)
     cols = graph.indices
     visits = graph.sum(axis=1)
@@ -46,29 +40,29 @@ def closed_classes(counts: csr_array, kernel: LinearOperator, is_end: Bools) -> 
     if not len(cyclic):
         return []
     # A move to a dead end, such as the last state of a trajectory, is no way out.
-    alive = np.isfinite(csgraph.dijkstra(as_graph(graph.T), indices=cyclic, unweighted=True, min_only=True))
+    alive = np.isfinite(csgraph.dijkstra(graph.T, indices=cyclic, unweighted=True, min_only=True))
     closed = np.setdiff1d(classes[cyclic], classes[rows[~inside & alive[cols]]])
     samples = np.bincount(classes, visits, n_classes)
 
     def is_sure(group: int) -> bool:
         members = classes == group
         leaving = visits[members] @ (kernel @ (1.0 - members))[members]
-        return samples[group] >= _SURE_SAMPLES or leaving < _SURE_LEAK * samples[group]
+        return samples[group] >= ENOUGH or leaving < _MINOR * samples[group]
 
     return [classes == group for group in closed[np.argsort(-samples[closed])[:_PROBES]] if is_sure(group)]
 
 
 def main_classes(counts: csr_array) -> Bools:
     """The states of the largest strongly connected class, and of any other with many samples."""
-    classes = csgraph.connected_components(as_graph(counts), connection="strong")[1]
+    classes = csgraph.connected_components(counts, connection="strong")[1]
     samples = np.bincount(classes, counts.sum(axis=1))
-    return samples[classes] >= _MAIN_SHARE * samples.max()
+    return samples[classes] >= _MINOR * samples.max()
 
 
 def require_aperiodic(counts: csr_array, members: Bools) -> None:
     """Refuse a class in which the lengths of all cycles have a common factor."""
     if members.any():
-        graph = as_graph(counts[members][:, members])
+        graph = counts[members][:, members]
         levels = csgraph.dijkstra(graph, indices=0, unweighted=True).astype(np.int64)
         period = np.gcd.reduce(levels[entry_rows(graph)] + 1 - levels[graph.indices])
         if period > 1:
@@ -93,13 +87,12 @@ def _solve(system: Callable[[Floats], Floats], target: Floats, guess: Floats) ->
     size = len(guess)
     if size > _LARGEST_DENSE:
         operator = LinearOperator((size, size), system, dtype=float)
-        cycles = _MOST_STEPS // _KRYLOV_WIDTH
-        solution, failed = lgmres(operator, target, x0=guess, rtol=1e-10, atol=0, maxiter=cycles)
+        solution, failed = lgmres(operator, target, guess, rtol=1e-10, atol=0, maxiter=_MOST_STEPS // _PROBES)
         if not failed:
             return solution
     require_memory(32 * size * size, f"the long run of a slow chain of {size:,} states")
     # Where the system is singular, the tiny damping keeps the solution near the guess.
-    return guess + np.linalg.solve(system(np.eye(size)) + _DAMPING * np.eye(size), target - system(guess))
+    return guess + np.linalg.solve(system(np.eye(size)) + ROUNDING * np.eye(size), target - system(guess))
 
 
 def mixing_time(kernel: LinearOperator, limit: Floats, epsilon: float) -> int:
@@ -128,7 +121,7 @@ def _by_doubling(kernel: Floats, mixed: Callable[[Floats], bool]) -> int:
     """Square the kernel until it is mixed, then bisect."""
     powers = [kernel]
     while not mixed(powers[-1]):
-        if len(powers) > _MOST_DOUBLINGS:
+        if 2 ** len(powers) > 1 / ROUNDING:  # or rounding alone would mix it
             raise ValueError("the chain never mixes: it is periodic, or has classes that are never left")
         powers.append(powers[-1] @ powers[-1])
     steps = 0
@@ -143,25 +136,24 @@ def _by_doubling(kernel: Floats, mixed: Callable[[Floats], bool]) -> int:
 
 def leading_moduli(sparse: Any, left: Floats, right: Floats, count: int) -> Floats:
     """The largest moduli of the eigenvalues of ``sparse + left @ right``, its rows scaled to sum to 1."""
-    size = len(left)
     sums = left @ right.sum(axis=1) + (0 if sparse is None else sparse.sum(axis=1))
-    scale = 1 / np.where(sums > 0, sums, 1)
-    values = None
+    scale = diags_array(1 / np.where(sums > 0, sums, 1))
     if sparse is None:  # the others are zero
-        values = np.append(np.linalg.eigvals(right @ (left * scale[:, None])), np.zeros(count))
-    elif size > _LARGEST_DENSE and 4 * count < size:
-        kernel = LinearOperator(
-            (size, size), lambda x: scale * (sparse @ x + left @ (right @ x)), dtype=float
-        )
-        start = np.random.default_rng(0).standard_normal(size)
-        width = min(size, 2 * (count + _KRYLOV_WIDTH))
-        with contextlib.suppress(ArpackNoConvergence):
-            cycles = _MOST_STEPS // _KRYLOV_WIDTH
-            values = eigs(
-                kernel, count, v0=start, ncv=width, maxiter=cycles, tol=_ROUNDING, return_eigenvectors=False
-            )
-    if values is None:
-        require_memory(24 * size * size, f"the eigenvalues of a dense matrix of {size:,} states")
-        values = np.linalg.eigvals(scale[:, None] * (left @ right + sparse))
+        values = np.append(np.linalg.eigvals(right @ (scale @ left)), np.zeros(count))
+    else:
+        values = _eigenvalues(scale @ sparse, scale @ left, right, count)
     moduli = np.sort(np.abs(values))[::-1][:count]
-    return np.where(moduli > 1 - _ROUNDING, 1.0, moduli)
+    return np.where(moduli > 1 - ROUNDING, 1.0, moduli)
+
+
+def _eigenvalues(sparse: Any, left: Floats, right: Floats, count: int) -> Any:
+    """At least ``count`` of them. A large matrix is iterated on, unless that converges too slowly."""
+    size = len(left)
+    if size > _LARGEST_DENSE and 4 * count < size:
+        kernel = LinearOperator((size, size), lambda x: sparse @ x + left @ (right @ x), dtype=float)
+        start = np.random.default_rng(0).standard_normal(size)
+        width = min(size, 2 * (count + _PROBES))
+        with contextlib.suppress(ArpackNoConvergence):
+            return eigs(kernel, count, v0=start, ncv=width, maxiter=_MOST_STEPS // _PROBES, tol=ROUNDING)[0]
+    require_memory(24 * size * size, f"the eigenvalues of a dense matrix of {size:,} states")
+    return np.linalg.eigvals(left @ right + sparse)

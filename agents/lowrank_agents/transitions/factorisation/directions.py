@@ -1,4 +1,4 @@
-"""Singular directions of transition counts, and how many of them held-out samples confirm.
+"""Singular directions of transition counts, how many held-out samples confirm, and the projection on them.
 
 The counts are scaled as in regularised spectral clustering (Qin and Rohe 2013, arXiv:1309.4111).
 """
@@ -11,12 +11,12 @@ from scipy.sparse import csr_array
 from lowrank_envs.support.checks import Floats, Ints, require_memory
 
 from ...spectral.splits import z_score
-from .parallel import is_dense, map_blocks, row_blocks
+from ...spectral.svd import SPARE
+from ..counts import FLOOR, marginal
+from .parallel import map_blocks, row_blocks
 
 _MOST_RANK = 64  # of those chosen from the data
-_FIRST_WIDTH = 8  # directions; three times as many are found while nearly all are confirmed
-_SPARE_DIRECTIONS = 4  # carried along, so that the last wanted one converges too
-_POWER_ROUNDS = 8  # of four products each: far cheaper than converging on directions that are noise
+_POWER_ROUNDS = 16  # far cheaper than converging on directions that are noise
 _CONFIRMED = 2.5  # standard errors
 
 
@@ -39,23 +39,19 @@ def directions(counts: csr_array, width: int) -> Directions:
     if counts.shape[1] > counts.shape[0]:  # the iteration's cost follows the columns
         _, right, left = directions(counts.T.tocsr(), width)
         return Directions(width, left, right)
-    require_memory(40 * sum(counts.shape) * (width + 4), f"{width} directions in {counts.shape[1]:,} states")
+    carried = min(width + SPARE, counts.shape[1])
+    require_memory(40 * sum(counts.shape) * carried, f"{width} directions in {counts.shape[1]:,} states")
     by_row = scales(counts, 1)[:, None]
     by_col = scales(counts, 0)[:, None]
-    blocks = row_blocks(counts, dense=is_dense(counts))
+    blocks = [(by_row[rows] ** 2, block, block.T) for rows, block in row_blocks(counts)]
 
-    def gram(vectors: Floats) -> Floats:
-        scaled = (by_col * vectors).astype(blocks[0][1].dtype)
+    def there_and_back(weights: Floats, block: Any, transposed: Any) -> Floats:
+        return transposed @ (weights * (block @ scaled)).astype(np.float32)
 
-        def there_and_back(rows: slice, block: Any) -> Floats:
-            return block.T @ (by_row[rows] ** 2 * (block @ scaled)).astype(block.dtype)
-
-        return by_col * sum(map_blocks(there_and_back, blocks))
-
-    carried = min(width + _SPARE_DIRECTIONS, *counts.shape)
     right = np.random.default_rng(0).standard_normal((counts.shape[1], carried))
     for _ in range(_POWER_ROUNDS):
-        right = np.linalg.qr(gram(gram(right)))[0]
+        scaled = (by_col * right).astype(np.float32)
+        right = np.linalg.qr(by_col * sum(map_blocks(there_and_back, blocks)))[0]
     left, _, turn = np.linalg.svd(by_row * (counts @ (by_col * right)), full_matrices=False)
     return Directions(width, by_row * left[:, :width], by_col * (right @ turn[:width].T))
 
@@ -63,7 +59,7 @@ def directions(counts: csr_array, width: int) -> Directions:
 def confirmed(train: csr_array, rows: Ints, cols: Ints, weights: Floats) -> Directions:
     """The directions of ``train`` along which these held-out entries are clearly positive, and a few more."""
     most = min(_MOST_RANK, *train.shape)
-    width = min(_FIRST_WIDTH, most)
+    width = min(2 * SPARE, most)
     while True:
         found = directions(train, width)
         along = found.left[rows] * found.right[cols]
@@ -71,3 +67,15 @@ def confirmed(train: csr_array, rows: Ints, cols: Ints, weights: Floats) -> Dire
         if rank < width - 1 or width == most:
             return found._replace(rank=rank)
         width = min(3 * width, most)
+
+
+def projected(counts: csr_array, right: Floats) -> Floats:
+    """The dense (S, S) kernel along these directions of the columns, (S, r). An empty row is the marginal.
+
+    This is the paper's estimator on regularised counts, with a floor. It serves kernels of rank r that have
+    no nonnegative factors of any small rank, such as a smooth walk on a circle.
+    """
+    rows = counts @ right / np.maximum(counts.sum(axis=1), np.finfo(float).tiny)[:, None]
+    cols = right / scales(counts, 0)[:, None] ** 2
+    kernel = np.maximum(rows @ cols.T, FLOOR * marginal(counts.sum(axis=0)))
+    return kernel / kernel.sum(axis=1, keepdims=True)

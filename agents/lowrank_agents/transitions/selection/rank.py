@@ -6,24 +6,20 @@ The counts are those of one action, or of several stacked, which then share eith
 from functools import cached_property
 from typing import NamedTuple
 
-import numpy as np
 from scipy.sparse import csr_array
 
 from lowrank_envs.support.checks import Floats, Ints
+from lowrank_envs.support.factors import entries
 
-from ..counts import action_rows, entry_rows, row_range
+from ..counts import FLOOR, LARGE, count_matrix, entry_rows
 from ..estimate import TransitionEstimate
-from ..factorisation import dense_em, sparse_em
 from ..factorisation.directions import Directions, confirmed, directions
-from ..factorisation.factors import StochasticFactors, first_factors
-from ..factorisation.parallel import LARGE, is_dense, is_full
-from ..factorisation.projection import projected
+from ..factorisation.em import StochasticFactors, first_factors, improved
 from ..shrinkage import Shrinkage, choose_shrinkage
-from .split import Split
+from .held_out import Split
 
 _FIRST_RANK = 12  # the search starts at or below it, since the cost of a fit grows with the rank
 _RANK_STEP = 4  # neighbouring ranks differ by one part in so many
-_IDLE_PRIOR = 0.002  # its mean weight in a row, below which a better prior would gain next to nothing
 
 
 class FactorModel(NamedTuple):
@@ -34,29 +30,23 @@ class FactorModel(NamedTuple):
 
     def refitted(self, counts: csr_array) -> "FactorModel":
         """The model with its factors fitted to these counts, less what rows merely repeated."""
-        n_groups = self.factors.n_groups
+        rows, cols, _, _, n_groups = self.factors
         if not self.shrinkage.exact:
             places = _places(entry_rows(counts), counts.indices, counts.shape[1], n_groups)
-            counts = self.shrinkage.draws(counts, self.factors.at(*places))
-        return self._replace(factors=_improved(_side_by_side(counts, n_groups), self.factors))
+            counts = self.shrinkage.draws(counts, entries(rows, cols, *places))
+        return self._replace(factors=improved(_side_by_side(counts, n_groups), self.factors))
 
     def estimates(self, counts: csr_array) -> list[TransitionEstimate]:
         """The estimate of each action in these counts."""
-        rows, cols, _, _, n_groups = self.factors
-        shared = np.ascontiguousarray(cols.T)
-        estimates = []
-        for action in action_rows(counts):
-            pair = (rows[action], shared) if n_groups == 1 else (rows, shared[:, action].copy())
-            estimates.append(self.shrinkage.estimate(row_range(counts, action), *pair))
-        return estimates
+        return self.shrinkage.estimates(counts, self.factors.rows, self.factors.cols)
 
 
 class Tested(NamedTuple):
-    """A model fitted without the tests, and its log loss on each of them and in all."""
+    """A model fitted without the tests, its log loss on each, and in all with one nat for each component."""
 
     model: FactorModel
     losses: Floats
-    loss: float
+    cost: float
 
 
 class RankSearch:
@@ -70,79 +60,60 @@ class RankSearch:
 
     def __init__(self, split: Split, rank: int | None, n_groups: int = 1) -> None:
         self._split = split
-        self._given = rank
+        self._given = rank if split.apart else rank or 1
         self._n_groups = n_groups
         self._train = _side_by_side(split.train, n_groups)
-        rows, cols = _places(split.tests.rows, split.tests.cols, split.counts.shape[1], n_groups)
-        self._tests = split.tests._replace(rows=rows, cols=cols)
-        self._fits: dict[int, Tested] = {}
+        self._tests = _places(split.tests.rows, split.tests.cols, split.counts.shape[1], n_groups)
 
     @cached_property
     def directions(self) -> Directions:
         """The singular directions. Their ``rank`` is the one given, or the number that the tests confirm."""
-        if self._given or not self._split.apart:
-            return directions(self._train, self._given or 1)
-        return confirmed(self._train, self._tests.rows, self._tests.cols, self._tests.weights)
+        if self._given:
+            return directions(self._train, self._given)
+        return confirmed(self._train, *self._tests, self._split.tests.weights)
 
-    @property
+    @cached_property
     def first(self) -> Tested:
         """The fit at which the search starts."""
-        return self.fit(self._given or min(self.directions.rank, _FIRST_RANK))
-
-    def fit(self, rank: int) -> Tested:
-        """The fit at this rank. Where rows turn out to repeat themselves, it is redone without repeats."""
-        rank = min(rank, self.directions.left.shape[1])
-        if rank not in self._fits:
-            start = first_factors(self._train, self.directions.left[:, :rank], self._n_groups)
-            tested = self._tested(_improved(self._train, start))
-            if not tested.model.shrinkage.exact:
-                tested = self._tested(tested.model.refitted(self._split.train).factors)
-            self._fits[rank] = tested
-        return self._fits[rank]
+        return self._fit(self._given or min(self.directions.rank, _FIRST_RANK))
 
     def best(self) -> Tested:
-        """The fit of locally least loss, with a price of one nat for each component."""
-        guess = self.directions.rank
-        rank = self.first.model.factors.rank
-        for sign in (1, -1):
-            while not self._suffices(rank):
-                other = max(rank + sign * (1 + rank // _RANK_STEP), 1)
-                if rank < guess < other:
-                    other = guess
-                if self.fit(other).loss + other >= self.fit(rank).loss + rank:
-                    break
-                rank = other
-        return self.fit(rank)
+        """The fit of locally least cost, sought at higher ranks or else at lower ones."""
+        higher = self._climb(1)
+        return self._climb(-1) if higher is self.first else higher
 
-    def projection_wins(self) -> bool:
-        """Whether spectral projection predicts the tests better. It is dense, so it needs full counts."""
-        rank = self.directions.rank
-        if not (self._split.apart and rank > 2 and is_full(self._train)):  # rank 2 has nonnegative factors
-            return False
-        kernel = projected(self._train, self.directions.right[:, :rank])
-        loss = -self._tests.weights @ np.log(kernel[self._tests.rows, self._tests.cols])
-        return bool(loss + rank < self.best().loss)
+    def _climb(self, sign: int) -> Tested:
+        best = self.first
+        guess, features, _ = self.directions
+        while not (self._given or self._suffices(best.model)):
+            rank = best.model.factors.rank
+            other = min(rank + sign * (1 + rank // _RANK_STEP), features.shape[1])
+            if other in (0, rank):
+                break
+            trial = self._fit(guess if rank < guess < other else other)
+            if trial.cost >= best.cost:
+                break
+            best = trial
+        return best
 
-    def _suffices(self, rank: int) -> bool:
+    def _suffices(self, model: FactorModel) -> bool:
         """Whether no other rank needs a trial: large counts confirm this one, or the prior hardly counts."""
-        if self._given or not self._split.apart:
-            return True
-        shrinkage = self.fit(rank).model.shrinkage
-        if shrinkage.exact:
-            return rank >= self.directions.rank and (self._train.nnz > LARGE or is_dense(self._train))
-        visits = self._split.counts.sum(axis=1)
-        return visits @ shrinkage.prior_weights(self._split.counts) < _IDLE_PRIOR * visits.sum()
+        if model.shrinkage.exact:
+            return self._train.nnz > LARGE and model.factors.rank >= self.directions.rank
+        return model.shrinkage.pseudo_counts(self._split.counts).sum() < FLOOR * self._split.counts.data.sum()
+
+    def _fit(self, rank: int) -> Tested:
+        """The fit at this rank. Where rows turn out to repeat themselves, it is redone without repeats."""
+        start = first_factors(self._train, self.directions.left[:, :rank], self._n_groups)
+        tested = self._tested(improved(self._train, start))
+        if tested.model.shrinkage.exact:
+            return tested
+        return self._tested(tested.model.refitted(self._split.train).factors)
 
     def _tested(self, factors: StochasticFactors) -> Tested:
-        shrinkage, losses = choose_shrinkage(self._split, factors.at(self._tests.rows, self._tests.cols))
-        return Tested(FactorModel(factors, shrinkage), losses, float(self._tests.weights @ losses))
-
-
-def _improved(counts: csr_array, first: StochasticFactors) -> StochasticFactors:
-    if first.rank == 1 or not counts.nnz:
-        return first.marginal(counts)
-    method = dense_em if dense_em.suits(counts, first.rank) else sparse_em
-    return method.fit(counts, first)
+        shrinkage, losses = choose_shrinkage(self._split, entries(factors.rows, factors.cols, *self._tests))
+        cost = self._split.tests.weights @ losses + factors.rank
+        return Tested(FactorModel(factors, shrinkage), losses, cost)
 
 
 def _side_by_side(stacked: csr_array, n_groups: int) -> csr_array:
@@ -151,12 +122,11 @@ def _side_by_side(stacked: csr_array, n_groups: int) -> csr_array:
         return stacked
     size = stacked.shape[1]
     places = _places(entry_rows(stacked), stacked.indices, size, n_groups)
-    return csr_array((stacked.data, places), (size, n_groups * size))
+    return count_matrix(*places, stacked.data, (size, n_groups * size))
 
 
 def _places(rows: Ints, cols: Ints, n_states: int, n_groups: int) -> tuple[Ints, Ints]:
     """Where ``_side_by_side`` puts these entries."""
     if n_groups == 1:
         return rows, cols
-    actions, states = np.divmod(rows, n_states)
-    return states, actions * n_states + cols
+    return rows % n_states, rows // n_states * n_states + cols
