@@ -14,8 +14,7 @@ from lowrank_envs.support.spaces import Spaces
 from ..agent.base import Agent
 from ..agent.collect import Collector, Request
 
-CHUNK = 1 << 20
-"""The most samples in one request."""
+CHUNK = 1 << 20  # the most samples in one request
 
 
 class MDPAgent(Agent):
@@ -58,10 +57,8 @@ class MDPAgent(Agent):
             self.spaces = Spaces(
                 checks.whole(n_states, "n_states", 1), checks.whole(n_actions, "n_actions", 1)
             )
-        n_states, n_actions = self.shape
-        checks.require_memory(
-            120 * n_states * n_actions, f"tables of {n_states:,} states and {n_actions:,} actions"
-        )
+        tables = "tables of {:,} states and {:,} actions".format(*self.shape)
+        checks.require_memory(120 * math.prod(self.shape), tables)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -102,12 +99,11 @@ class MDPAgent(Agent):
             next_allowed: the same for each next state.
         """
         samples = self._checked(states, actions, rewards, next_states, terminated, truncated)
+        count = len(samples.actions)
         if allowed is not None or next_allowed is not None:
-            samples = samples._replace(
-                allowed=self._checked_mask(allowed, len(samples.actions)),
-                next_allowed=self._checked_mask(next_allowed, len(samples.actions)),
-            )
-        if len(samples.actions):
+            now, ahead = (self._checked_mask(mask, count) for mask in (allowed, next_allowed))
+            samples = samples._replace(allowed=now, next_allowed=ahead)
+        if count:
             self._record(samples)
 
     def _checked(
@@ -121,10 +117,7 @@ class MDPAgent(Agent):
         rewards = np.zeros(len(states)) if rewards is None else checks.rewards(rewards).ravel()
         ended = _flags(terminated, "terminated", len(states))
         cut = _flags(truncated, "truncated", len(states))
-        checks.same_length(
-            states=states, actions=actions, rewards=rewards, next_states=next_states, terminated=ended
-        )
-        checks.same_length(states=states, truncated=cut)
+        checks.same_length(states=states, actions=actions, rewards=rewards, next_states=next_states)
         cut = (cut | _breaks(states, next_states, ended | cut)) & ~ended
         return Transitions(actions, rewards, states, next_states, ended, cut)
 
@@ -168,7 +161,9 @@ def _flags(values: Any, name: str, count: int) -> Bools:
     flags = checks.floats(values, name)
     if not ((flags == 0) | (flags == 1)).all():
         raise ValueError(f"{name} must hold True or False")
-    return (flags.ravel() if flags.ndim else np.full(count, flags)) == 1
+    if flags.ndim and flags.size != count:
+        raise ValueError(f"lengths must be equal, but got {count} states, {flags.size} {name}")
+    return np.full(count, flags.ravel() == 1)
 
 
 def _breaks(states: Any, next_states: Any, marked: Bools) -> Bools:
