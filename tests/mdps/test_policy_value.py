@@ -8,6 +8,8 @@ import pandas as pd
 import pytest
 
 from lowrank_agents import LowRankRL, OfflineRL, evaluate
+from lowrank_agents.mdps.continuous.learner import VectorLearner
+from lowrank_agents.mdps.evaluation import counts, vectors
 from lowrank_envs import GenerativeAccess
 
 GAMMA = 0.9
@@ -52,21 +54,24 @@ def test_intervals_cover_the_truth_and_not_a_planted_error(target):
     mdp = random_mdp(8, 2)
     agents = [fitted(mdp, np.tile([0.7, 0.3], (8, 1)), 150, seed) for seed in range(60)]
     truth = true_value(mdp, target)
-    assert coverage([agent.policy_value(target) for agent in agents], truth) >= 0.9
-    assert coverage([agent.policy_value(target) for agent in agents], 1.3 * truth) <= 0.3
+    values = [agent.policy_value(target) for agent in agents]
+    assert coverage(values, truth) >= 0.9
+    assert coverage(values, 1.3 * truth) <= 0.3
     assert 0.35 <= coverage([agent.policy_value(target, level=0.5) for agent in agents], truth) <= 0.65
 
 
-def test_a_plan_that_luck_chose_is_not_overrated():
+def test_a_plan_that_luck_chose_is_not_overrated(monkeypatch):
     kernel, _ = random_mdp(10, 6)
     mdp = kernel, np.zeros((10, 6))
     agents = [fitted(mdp, np.full((10, 6), 1 / 6), 100, seed) for seed in range(20)]
     values = [agent.policy_value() for agent in agents]
-    softened = [agent.policy_value(0.994 * np.eye(6)[agent.policy] + 0.001) for agent in agents]
-    assert coverage(softened, 0) <= 0.3  # the planted error: these are valued on the steps that chose them
-    assert abs(np.mean([value.estimate for value in values])) < 0.12
-    assert coverage(values, 0) >= 0.9
+    softened = [agent.policy_value(0.9 * np.eye(6)[agent.policy] + 0.1 / 6) for agent in agents]
+    for own in values, softened:
+        assert abs(np.mean([value.estimate for value in own])) < 0.12
+        assert coverage(own, 0) >= 0.9
     assert agents[0].policy_value(agents[0].plan()) == agents[0].policy_value(agents[0].policy) == values[0]
+    monkeypatch.setattr(counts, "follows_plan", lambda *_: False)  # the planted error: no cross-fitting
+    assert coverage([agent.policy_value() for agent in agents], 0) <= 0.3
 
 
 def test_rare_actions_that_the_logging_policy_missed_leave_its_interval_narrow():
@@ -217,7 +222,13 @@ def worth_of_accepting_above(bar):
     return (1 - bar**2) / 2 / (1 - GAMMA * bar)
 
 
-def test_intervals_on_vectors_cover_the_truth_and_not_a_planted_error():
+@pytest.fixture
+def no_planning(monkeypatch):
+    """Saves the time of a plan, where the policy owes nothing to one."""
+    monkeypatch.setattr(VectorLearner, "plan", lambda self: lambda observations: 0 * observations[..., 0])
+
+
+def test_intervals_on_vectors_cover_the_truth_and_not_a_planted_error(no_planning):
     values = [offers(600, seed).policy_value(lambda offer: offer[..., 0] > 0.6) for seed in range(40)]
     assert coverage(values, worth_of_accepting_above(0.6)) >= 0.9
     assert coverage(values, 1.1 * worth_of_accepting_above(0.6)) <= 0.2
@@ -230,10 +241,85 @@ def test_a_plan_on_vectors_is_valued_by_cross_fitting():
     truth = np.mean(accepts * grid) / (1 - GAMMA * np.mean(1 - accepts))
     value = agent.policy_value(agent, level=0.999)  # of one log, so chance must hardly ever break it
     assert value.low < truth < value.high < value.low + 0.15
-    assert value != agent.policy_value(lambda offer: agent.predict(offer)[0], level=0.999)
+    assert agent.policy_value(lambda offer: agent.predict(offer)[0], level=0.999) == value
 
 
-def test_a_log_that_never_varies_its_action_backs_only_its_own_policy():
+def test_a_policy_that_follows_the_plan_on_vectors_shares_its_luck(monkeypatch):
+    """Rewards are pure noise. The planner repeats the nearest logged action only if it paid."""
+
+    def overfitted(learner, horizon=None):
+        steps = learner.transitions()
+        best = steps.actions ^ (steps.rewards < 0)
+        return lambda x: best[np.abs(np.reshape(x, (-1, 1)) - steps.states[:, 0]).argmin(axis=1)]
+
+    monkeypatch.setattr(VectorLearner, "plan", overfitted)
+    rng = np.random.default_rng(0)
+    states = rng.random((600, 1))
+    log = states, rng.integers(2, size=600), rng.normal(size=600), states, True
+    agent = OfflineRL.from_arrays(*log, seed=0)
+    plan = agent.plan()
+    assert agent.policy_value(lambda x: plan(x)) == agent.policy_value()
+    for policy in plan, lambda x: plan(x) * (np.ravel(x) > 0.1):
+        value = agent.policy_value(policy)
+        assert value.low < 0 < value.high and abs(value.estimate) < 0.15
+    monkeypatch.setattr(vectors, "follows_plan", lambda *_: False)  # the planted error: no cross-fitting
+    assert agent.policy_value(plan).low > 0
+
+
+def pendulum(policy, n_episodes, length, rng):
+    """The columns of episodes of Pendulum-v1, each as (length, n_episodes, ...)."""
+    angles, speeds = rng.uniform(-1, 1, (2, n_episodes)) * [[np.pi], [1]]
+    path = [np.column_stack([np.cos(angles), np.sin(angles), speeds])]
+    torques, rewards = [], []
+    for _ in range(length):
+        torque = policy(path[-1]).ravel()
+        rewards.append(-(((angles + np.pi) % (2 * np.pi) - np.pi) ** 2) - 0.1 * speeds**2 - 0.001 * torque**2)
+        speeds = np.clip(speeds + 0.75 * np.sin(angles) + 0.15 * torque, -8, 8)
+        angles = angles + 0.05 * speeds
+        path.append(np.column_stack([np.cos(angles), np.sin(angles), speeds]))
+        torques.append(torque)
+    return np.array(path[:-1]), np.array(torques), np.array(rewards), np.array(path[1:])
+
+
+def test_a_swing_up_is_valued_from_random_torques(no_planning):
+    def swing_up(observations):
+        height, side, speed = observations.T
+        pumping = -speed * (speed**2 / 2 + 15 * (height - 1))
+        return np.where(height > 0.85, -10 * np.arctan2(side, height) - 2 * speed, pumping).clip(-2, 2)
+
+    rng = np.random.default_rng(0)
+    states, _, rewards, _ = pendulum(swing_up, 500, 150, rng)
+    truth = 0.95 ** np.arange(150) @ rewards.mean(axis=1)
+    log = pendulum(lambda x: rng.uniform(-2, 2, len(x)), 50, 200, rng)
+    agent = OfflineRL.from_arrays(*(np.concatenate(column) for column in log), gamma=0.95, seed=0)
+    value = agent.policy_value(swing_up, states[0])
+    assert value.low < truth < value.high < value.low + abs(truth)
+    assert value.estimate == pytest.approx(truth, rel=0.15)
+
+
+@pytest.mark.parametrize(("memory", "rotated"), [(0, False), (0.95, False), (0, True)])
+def test_sixty_irrelevant_coordinates_do_not_bias_the_value(memory, rotated, no_planning):
+    """A position keeps 0.8 of itself, is pushed by a random action and by noise, and costs its square."""
+    rng = np.random.default_rng(0)
+    actions = rng.integers(2, size=5000)
+    path = rng.normal(size=(5001, 61))
+    for step, action in enumerate(actions):
+        path[step + 1, 1:] += memory * path[step, 1:]
+        path[step + 1, 0] = 0.8 * path[step, 0] + action - 0.5 + 0.3 * path[step + 1, 0]
+    positions, truth = np.zeros(4000), 0.0
+    for step in range(80):
+        truth -= GAMMA**step * np.mean(positions**2)
+        positions = 0.8 * positions + (positions < 0) - 0.5 + 0.3 * rng.normal(size=4000)
+    axes = np.linalg.qr(rng.normal(size=(61, 61)))[0] if rotated else np.eye(61)
+    agent = OfflineRL.from_arrays(
+        path[:-1] @ axes, actions, -(path[:-1, 0] ** 2), path[1:] @ axes, gamma=GAMMA
+    )
+    starts = path[:1000] * (np.arange(61) > 0) @ axes
+    value = agent.policy_value(lambda x: x @ axes[0] < 0, starts)
+    assert value.low < truth < value.high < value.low + 0.4 * abs(truth)
+
+
+def test_a_log_that_never_varies_its_action_backs_only_its_own_policy(no_planning):
     agent = offers(600, 0, lambda offers, rng: offers > 0.8)
     assert agent.policy_value(lambda offer: offer[..., 0] > 0.8).support > 0.95
     value = agent.policy_value(lambda offer: 1, starts=[0.1])

@@ -15,9 +15,9 @@ from lowrank_envs.support.labels import Labels, encode, refuse_ids
 from lowrank_envs.support.spaces import Spaces
 
 from ..transitions.trajectories import find_ends
-from .base import episodic_discount
 from .evaluation.agent import ValuedPlanner
-from .evaluation.counts import Chain, backed_part
+from .evaluation.counts import CountedLog
+from .evaluation.result import Question
 from .model import given_spaces
 from .tabular.offline import OfflineTables
 
@@ -62,6 +62,7 @@ class OfflineRL(ValuedPlanner):
     """
 
     saved: ClassVar = {"labels": "labels", "action_labels": "action_labels"}
+    action_labels: Labels = None
     takes_vectors = True
     takes_box_actions = True
 
@@ -79,12 +80,10 @@ class OfflineRL(ValuedPlanner):
         observation_space: Any = None,
         action_space: Any = None,
     ) -> None:
-        self.gamma = episodic_discount(gamma)
+        self.gamma = checks.number(gamma, "gamma", 0, 1)
         self.pessimism = checks.number(pessimism, "pessimism")
         spaces = given_spaces(n_states, n_actions, observation_space, action_space)
         super().__init__(env, n_states, n_actions, rank, method, seed, spaces)
-        self.labels: Labels = None
-        self.action_labels: Labels = None
 
     def _new_learner(self) -> Any:
         return OfflineTables(self.shape, self.rank, self.method, self.gamma, self.pessimism)
@@ -128,8 +127,7 @@ class OfflineRL(ValuedPlanner):
         Returns:
             The agent.
         """
-        labels = None
-        action_labels = None
+        labels = action_labels = None
         vectors = _are_vectors(states, settings.get("observation_space"))
         if not vectors:
             (states, next_states), size, labels = encode(states, next_states, size=n_states, name="states")
@@ -142,12 +140,12 @@ class OfflineRL(ValuedPlanner):
             raise ValueError("the log has no steps")
         if "action_space" not in settings:
             if vectors and n_actions is None and _are_continuous(actions):
-                settings["action_space"] = _box_around(actions)
+                rows = checks.finite(actions, "actions").reshape(len(actions), -1).astype(np.float32)
+                settings["action_space"] = Box(rows.min(axis=0), rows.max(axis=0))
             else:
                 (actions,), n_actions, action_labels = encode(actions, size=n_actions, name="actions")
         agent = cls(n_actions=n_actions, **settings)
-        samples = agent._checked(states, actions, rewards, next_states, terminated, truncated)
-        agent._tell_log(samples, weights)
+        agent._tell_log(agent._checked(states, actions, rewards, next_states, terminated, truncated), weights)
         agent.labels = labels
         agent.action_labels = action_labels
         return agent
@@ -205,13 +203,11 @@ class OfflineRL(ValuedPlanner):
         if spaces.one_hot:
             for episode in dataset.iterate_episodes():
                 spaces.settle(episode.observations)
+        given = {"observation_space": spaces.observation_space, "action_space": spaces.action_space}
         if spaces.tabular:
-            agent = cls(n_states=spaces.n_states, n_actions=spaces.n_actions, **settings)
-            agent.spaces = spaces
-        else:
-            agent = cls(
-                observation_space=spaces.observation_space, action_space=spaces.action_space, **settings
-            )
+            given = {"n_states": spaces.n_states, "n_actions": spaces.n_actions}
+        agent = cls(**given, **settings)
+        agent.spaces = spaces
         for episode in dataset.iterate_episodes():
             path = (spaces.states if spaces.tabular else spaces.vectors)(episode.observations)
             actions = spaces.from_env(episode.actions)
@@ -240,27 +236,21 @@ class OfflineRL(ValuedPlanner):
 
     def _exit_chances(self, policy: Any, horizon: int | None) -> Floats:
         if not self.spaces.tabular:
-            question = self._question(0.95)
-            if horizon is not None:
-                question = question._replace(gamma=min(self.gamma, 1 - 1 / horizon))
-            log = self._vector_log(self.landmarks, question)
-            return log.assess(self._vector_policy(policy), each=True)[1]
-        experience = self._learner.experience
-        outcomes = experience.outcomes()
+            from .evaluation.vectors import VectorLog
 
-        def chain(stage: Any, gamma: float) -> Chain:
-            return Chain(
-                outcomes, backed_part(self._chances(stage), experience.visits), experience.terminal, gamma
-            )
-
+            gamma = self.gamma if horizon is None else min(self.gamma, 1 - 1 / horizon)
+            return VectorLog(self._learner, Question(self.landmarks, gamma)).assess(policy)[1]
+        counted = CountedLog(self._learner.experience)
         if horizon is None:
-            return chain(policy, self.gamma).exit_chances()
+            return counted.chain(self._chances(policy), self.gamma).exit_chances()
         table = np.asarray(getattr(policy, "policy", policy))
         by_step = table.ndim > 1 and not (table.shape == self.shape and table.dtype.kind == "f")
         chances = np.zeros((horizon + 1, self.shape[0]))
         for step in reversed(range(horizon)):
             if by_step or step == horizon - 1:
-                stage = chain(table[step] if by_step else table, min(self.gamma, 1 - 1e-9))
+                stage = counted.chain(
+                    self._chances(table[step] if by_step else table), min(self.gamma, 1 - 1e-9)
+                )
             chances[step] = stage.exits + stage.moves @ chances[step + 1]
         return chances[:-1]
 
@@ -278,8 +268,3 @@ def _are_continuous(column: Any) -> bool:
     if array.ndim > 1 and array.size > len(array):
         return True
     return array.dtype.kind == "f" and bool((array % 1 > 0).any())
-
-
-def _box_around(actions: Any) -> Box:
-    vectors = checks.finite(actions, "actions").reshape(len(actions), -1).astype(np.float32)
-    return Box(vectors.min(axis=0), vectors.max(axis=0))

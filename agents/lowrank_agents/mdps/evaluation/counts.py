@@ -7,20 +7,23 @@ no sample leaves the data, and earns the least or the most that any return could
 missing outcomes (Manski 1990, "Nonparametric Bounds on Treatment Effects").
 """
 
+import functools
 import zlib
 from collections.abc import Callable
-from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from lowrank_envs.record import Transitions
 from lowrank_envs.support.checks import Bools, Floats, Ints
 
 from ...planning.operator import Operator
 from ...spectral.splits import CLEAR
-from ..tabular.experience import Outcomes
-from .result import N_FOLDS, PolicyValue, Question, cross_fitted, start_variance
+from ...transitions.counts import count_matrix
+from ..tabular.experience import Experience, Outcomes
+from .result import N_FOLDS, PolicyValue, Question, follows_plan, select, start_variance
 
 _TOLERANCE = 1e-11  # of the linear solves
 _FEWEST_IN_A_LOOP = 10  # samples beyond one for each state, before a loop is believed to have no way out
@@ -48,24 +51,23 @@ class Chain:
         self._visits = np.bincount(self._pairs, outcomes.counts)[self._pairs]
         self._shares = weights.ravel()[self._pairs] * outcomes.counts / self._visits
         self._discounts = gamma * ~outcomes.terminated
-        self.moves = self._matrix(len(weights))
+        self._size = len(weights)
         self._shares[self._traps(gamma)[outcomes.states]] = 0
-        self.moves = self._matrix(len(weights))
+        self.moves = self._matrix()
         lacking = 1 - self._by_state(1.0)
         self.exits = lacking * (lacking > _TOLERANCE) * ~terminal
         self.luck = 0.0
 
-    def _matrix(self, size: int) -> sparse.csr_array:
-        places = np.array([self._outcomes.states, self._outcomes.next_states], np.int32)
-        moves = sparse.csr_array((self._shares * self._discounts, tuple(places)), shape=(size, size))
-        moves.sum_duplicates()  # SciPy 1.13 leaves them, and its search for classes then never ends
+    def _matrix(self) -> sparse.csr_array:
+        chances = self._shares * self._discounts
+        moves = count_matrix(self._outcomes.states, self._outcomes.next_states, chances, (self._size,) * 2)
         moves.eliminate_zeros()
         return moves
 
     def _traps(self, gamma: float) -> Bools:
         """The states of closed classes that a few random steps made, or that have no value with γ = 1."""
         outcomes = self._outcomes
-        count, classes = connected_components(self.moves, connection="strong")
+        count, classes = connected_components(self._matrix(), connection="strong")
         own = classes[outcomes.states]
         staying = self._shares * ((own == classes[outcomes.next_states]) & ~outcomes.terminated)
         sizes = np.bincount(classes)
@@ -75,14 +77,15 @@ class Chain:
         return (closed & ((thin & is_random) | (gamma == 1)))[classes]
 
     def _by_state(self, amounts: Floats | float) -> Floats:
-        return np.bincount(self._outcomes.states, self._shares * amounts, self.moves.shape[0]).astype(float)
+        return np.bincount(self._outcomes.states, self._shares * amounts, self._size).astype(float)
 
     def exit_chances(self) -> Floats:
         """(S,), the discounted chance of ever leaving the data."""
         return _accumulate(self.moves, self.exits)
 
-    def value(self, starts: Floats, sampled: bool, question: Question) -> PolicyValue:
-        """The value from (S,) counts of starts, which are ``sampled`` from a population or are exact."""
+    def value(self, question: Question) -> PolicyValue:
+        """The value from the question's starts."""
+        starts = question.starts
         outcomes = self._outcomes
         occupancy = _accumulate(self.moves.T.tocsr(), starts / starts.sum())
         earned = _accumulate(self.moves, self._by_state(outcomes.reward_means))
@@ -94,7 +97,7 @@ class Chain:
         for extreme, side in (question.least, -1), (question.most, 1):
             values = earned + np.nan_to_num(extreme, posinf=0, neginf=0) * exit_chances
             variance = self._variance(values, occupancy)
-            if sampled:
+            if question.sampled:
                 variance += start_variance(values, starts, values[outcomes.states].var())
             ends.append(backed + (lost and lost * extreme) + side * question.z * np.sqrt(variance))
         steps = occupancy @ self._by_state(1.0)
@@ -122,9 +125,7 @@ def _accumulate(moves: sparse.csr_array, gains: Floats) -> Floats:
     """Solve x = gains + moves·x."""
     if not gains.any():
         return gains
-    size = len(gains)
-    operator = Operator(moves, np.empty((1, size, 0)), np.empty((1, 0, size)))
-    return operator.accumulate(np.ones((1, size)), gains, _TOLERANCE)
+    return Operator.of_rows(moves).accumulate(np.ones((1, len(gains))), gains, _TOLERANCE)
 
 
 def backed_part(policy: Floats, visits: Floats) -> Floats:
@@ -145,82 +146,89 @@ def backed_part(policy: Floats, visits: Floats) -> Floats:
     by_chance *= missed < expected.sum() + 2 * CLEAR * deviation  # past this, another policy made the log
     seen = policy * (visits > 0)
     odds = seen * np.maximum(missing, _TOLERANCE) / np.maximum(1 - missing, _TOLERANCE)
-    return seen + by_chance * unseen.sum(axis=1, keepdims=True) * _normalised(odds)
+    odds /= np.maximum(odds.sum(axis=1, keepdims=True), np.finfo(float).tiny)
+    return seen + by_chance * unseen.sum(axis=1, keepdims=True) * odds
 
 
-def _normalised(table: Floats) -> Floats:
-    return table / np.maximum(table.sum(axis=1, keepdims=True), np.finfo(float).tiny)
-
-
-@dataclass
 class CountedLog:
-    """Evaluates policies on the steps of a table.
+    """Evaluates (S, A) policies on the steps that a learner has counted."""
 
-    Attributes:
-        outcomes: the steps.
-        visits: (S, A), their number in each pair.
-        terminal: (S,), the states in which nothing more happens.
-        starts: (S,), the weight of each first state.
-        sampled: whether those count the episodes seen, which are a sample of all.
-        question: what is asked.
-    """
+    def __init__(self, experience: Experience) -> None:
+        self._experience = experience
+        self._outcomes = experience.outcomes()
 
-    outcomes: Outcomes
-    visits: Floats
-    terminal: Bools
-    starts: Floats
-    sampled: bool
-    question: Question
+    def chain(self, policy: Floats, gamma: float) -> Chain:
+        """What the policy makes of all the steps."""
+        experience = self._experience
+        return Chain(self._outcomes, backed_part(policy, experience.visits), experience.terminal, gamma)
 
-    def value(self, policy: Floats) -> PolicyValue:
-        """Of (S, A) probabilities that were chosen without these steps."""
-        chain = Chain(self.outcomes, backed_part(policy, self.visits), self.terminal, self.question.gamma)
-        return chain.value(self.starts, self.sampled, self.question)
-
-    def logged_value(self) -> PolicyValue:
+    def logged_value(self, question: Question) -> PolicyValue:
         """Of the policy that made the log, whose choice of action is one more source of noise."""
-        merged = self.outcomes._replace(actions=np.zeros_like(self.outcomes.actions))
-        chain = Chain(merged, np.ones((len(self.visits), 1)), self.terminal, self.question.gamma)
-        return chain.value(self.starts, self.sampled, self.question)
+        terminal = self._experience.terminal
+        merged = self._outcomes._replace(actions=0 * self._outcomes.actions)
+        return Chain(merged, np.ones((len(terminal), 1)), terminal, question.gamma).value(question)
 
-    def plan_value(self, policy: Floats, plan_from: Callable[[Outcomes], Ints]) -> PolicyValue:
-        """Of the (S, A) ``policy`` that ``plan_from`` makes of all the steps, by cross-fitting.
+    def value(self, policy: Floats, question: Question, plan: Ints, blank: Callable[[], Any]) -> PolicyValue:
+        """By cross-fitting if the policy follows the ``plan``, which a ``blank`` learner makes of the steps.
 
-        Each fold values the plan made without it, on a copy of the states of its own, in one chain. Where a
-        fold does not back its plan, all the log's steps in that state stand in. A log in which most steps are
-        repeats, and no repeat differs, holds no luck to select, and needs no folds.
+        A log in which most steps are repeats, and no repeat differs, holds no luck to select.
         """
-        rewards = self.outcomes.reward_means
-        exact = self.outcomes.reward_variances.max() <= _TOLERANCE * np.ptp(rewards) ** 2
-        if exact and len(rewards) == np.count_nonzero(self.visits) <= self.visits.sum() / 2:
-            return self.value(policy)
-        size = len(policy)
-        gamma = self.question.gamma
-        steps, folds = _thinned(self.outcomes)
-        plans = np.array([plan_from(_select(steps, folds != fold)) for fold in range(N_FOLDS)])
-        copies = np.arange(N_FOLDS).repeat(len(folds))
-        rows = np.tile(np.arange(len(folds)), N_FOLDS)
-        kept = (folds[rows] == copies) & (plans[folds, steps.states] == steps.actions)[rows]
-        steps = _select(steps, rows)
-        steps = steps._replace(
-            states=steps.states + size * copies,
-            actions=0 * copies,
-            next_states=steps.next_states + size * copies,
-        )
-        terminal = np.tile(self.terminal, N_FOLDS)
-        lacking = Chain(_select(steps, kept), np.ones((len(terminal), 1)), terminal, gamma).exits > 0
-        whole = Chain(self.outcomes, backed_part(policy, self.visits), self.terminal, gamma)
-        weights = np.tile(1 - whole.exits, N_FOLDS)[:, None]
-        chain = Chain(_select(steps, kept | lacking[steps.states]), weights, terminal, gamma)
-        held_out = chain.value(
-            np.tile(self.starts, N_FOLDS) / N_FOLDS, self.sampled, self.question.of_folds()
-        )
-        in_sample = whole.value(self.starts, self.sampled, self.question)
-        return cross_fitted(self.question, in_sample, held_out, whole.luck)
+        whole = self.chain(policy, question.gamma)
+        in_sample = whole.value(question)
+        visits = self._experience.visits
+        rewards = self._outcomes.reward_means
+        exact = self._outcomes.reward_variances.max() <= _TOLERANCE * np.ptp(rewards) ** 2
+        if exact and len(rewards) == np.count_nonzero(visits) <= visits.sum() / 2:
+            return in_sample
+        steps, folds = _thinned(self._outcomes)
+        plan_without = functools.cache(lambda fold: self._plan(blank(), select(steps, folds != fold)))
+        states = np.arange(len(plan))
+        agreement = policy[states, plan]
+        contested = (plan_without(fold) != plan for fold in range(N_FOLDS))
+        if not follows_plan(agreement, visits.sum(axis=1), contested):
+            return in_sample
+        policies = np.tile(policy, (N_FOLDS, 1, 1))
+        for fold, refitted in enumerate(policies):
+            refitted[states, plan] = 0
+            refitted[states, plan_without(fold)] += agreement
+        held_out = self._held_out(_in_copy(steps, folds * len(plan)), np.vstack([*policies]), whole, question)
+        return question.cross_fitted(in_sample, held_out, whole.luck)
+
+    def _plan(self, learner: Any, steps: Outcomes) -> Ints:
+        """Each outcome is told in two halves, one deviation above and below its mean reward."""
+        allowed = self._experience.masks.allowed
+        ends = steps.terminated, np.zeros_like(steps.terminated)
+        samples = Transitions(steps.actions, steps.reward_means, steps.states, steps.next_states, *ends)
+        if not allowed.all():
+            samples = samples._replace(allowed=allowed[steps.states])
+        if len(steps.counts):
+            for shift in np.sqrt(steps.reward_variances), -np.sqrt(steps.reward_variances):
+                learner.absorb(samples._replace(rewards=steps.reward_means + shift), steps.counts / 2)
+        return learner.policy
+
+    def _held_out(self, steps: Outcomes, policy: Floats, whole: Chain, question: Question) -> PolicyValue:
+        """The mean value of the folds, each with its own steps and policy on its own copy of the states.
+
+        Where a fold does not back its policy, all the log's steps in that state stand in, as one more action.
+        """
+        size, n_actions = self._experience.visits.shape
+        terminal = np.tile(self._experience.terminal, N_FOLDS)
+        steps = select(steps, policy[steps.states, steps.actions] > 0)
+        weights = np.zeros((len(policy), n_actions + 1))
+        weights[steps.states, steps.actions] = policy[steps.states, steps.actions]
+        lacking = Chain(steps, weights, terminal, question.gamma).exits
+        weights[lacking == 1] = 0
+        weights[:, -1] = lacking
+        weights *= np.tile(1 - whole.exits, N_FOLDS)[:, None]
+        folds, rows = np.nonzero(lacking.reshape(N_FOLDS, size)[:, self._outcomes.states])
+        stand_ins = _in_copy(select(self._outcomes, rows), folds * size)
+        steps = Outcomes._make(map(np.append, steps, stand_ins._replace(actions=0 * rows + n_actions)))
+        question = question.of_folds()._replace(starts=np.tile(question.starts, N_FOLDS) / N_FOLDS)
+        return Chain(steps, weights, terminal, question.gamma).value(question)
 
 
-def _select(outcomes: Outcomes, chosen: Bools | Ints) -> Outcomes:
-    return Outcomes._make(column[chosen] for column in outcomes)
+def _in_copy(steps: Outcomes, offsets: Ints) -> Outcomes:
+    return steps._replace(states=steps.states + offsets, next_states=steps.next_states + offsets)
 
 
 def _thinned(outcomes: Outcomes) -> tuple[Outcomes, Ints]:
@@ -229,9 +237,7 @@ def _thinned(outcomes: Outcomes) -> tuple[Outcomes, Ints]:
     Single rewards are not kept, so the mean of a part is drawn from its normal distribution given the total
     (data thinning: Neufeld, Dharamshi, Gao and Witten 2024, arXiv:2301.07276).
     """
-    rng = np.random.default_rng(
-        zlib.crc32(outcomes.counts.tobytes())
-    )  # one seed for all would bias small logs
+    rng = np.random.default_rng(zlib.crc32(outcomes.counts.tobytes()))  # a fixed seed would bias small logs
     samples = np.maximum(np.rint(outcomes.counts), 1)
     sizes = rng.multinomial(samples.astype(np.int64), np.full(N_FOLDS, 1 / N_FOLDS))
     rows, folds = np.nonzero(sizes)
@@ -241,7 +247,7 @@ def _thinned(outcomes: Outcomes) -> tuple[Outcomes, Ints]:
     variances = (outcomes.reward_variances * unbiasing[pairs])[rows]
     noise = rng.standard_normal(len(rows)) * np.sqrt(variances / sizes)
     noise -= (np.bincount(rows, sizes * noise) / samples)[rows]
-    parts = _select(outcomes, rows)
+    parts = select(outcomes, rows)
     return parts._replace(
         counts=parts.counts * sizes / samples[rows],
         reward_means=parts.reward_means + noise,

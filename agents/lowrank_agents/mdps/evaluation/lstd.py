@@ -1,108 +1,71 @@
-"""Fitted Q evaluation on vectors: least-squares temporal differences (LSTD) in the features of a kernel.
+"""Fitted Q evaluation in linear features: least-squares temporal differences (LSTD).
 
-Ridge regression of the backups y = r + γ·Q(x′, π(x′)) on features Φ of the logged (x, a) has the fixed point
+Ridge regression of the backups r + γ·Q(x′, π(x′)) on features Φ of the logged (x, a) has the fixed point
 θ = A⁻¹Φᵀr, with A = Φᵀ(Φ − γΦ′) + λI (Bradtke and Barto 1996, "Linear Least-Squares Algorithms for Temporal
 Difference Learning"). The value from starts with mean features φ₀ is then Σ wᵢ·rᵢ, where w = Φu and
 u = A⁻ᵀφ₀: these weights estimate the policy's discounted visits to each step. The variance is Σ wᵢ²·δᵢ², for
-residuals δ (Duan and Wang 2020, "Minimax-Optimal Off-Policy Evaluation with Linear Function Approximation",
-arXiv:2002.09516), plus λσ²‖u‖² for what the ridge hides, as in a Gaussian process. The ridge's visible bias,
-λ·uᵀθ, is added back to the value, and its square to the variance.
+residuals δ (Duan and Wang 2020, arXiv:2002.09516), plus λσ²‖u‖² for what the ridge hides, as in a Gaussian
+process. Two biases are added in square. The ridge's is λ·uᵀθ. That of the features is Σ (wᵢ − dᵢ)·δᵢ, for the
+true visits d. These are never negative, so it is taken to be Σ |wᵢ·δᵢ| over the negative weights, times the
+share of the residuals that is misfit and not noise: their correlation between neighbouring afterstates.
 """
 
-from typing import NamedTuple
-
 import numpy as np
+from scipy.spatial import KDTree
 
 from lowrank_envs.support.checks import Floats
 
-_CENTRES = 175  # of each view
-_CANDIDATES = 3000  # points among which the centres are chosen
-_LENGTH = 2.0  # of the kernel, in deviations of the points from their mean
-_RIDGE = (
-    0.01  # about what the marginal likelihood picks; it is fixed so that weights do not depend on rewards
-)
+from .features import RIDGE, SAMPLE
 
-
-class Points(NamedTuple):
-    """Observations beside actions: as logged, the next ones and the first ones with the policy's actions."""
-
-    logged: Floats
-    ahead: Floats
-    first: Floats
+_NOVELTY_RIDGE = 1e-3  # below the fit's, so that smoothness alone backs fewer steps
 
 
 class LSTD:
-    """The fit for one policy, with the sum of a kernel on each of some views of the same points.
+    """The fit for one policy.
 
     Args:
-        views: of n steps and k starts, in comparable units.
+        features: of n logged steps, of the policy's next ones, and of its k first ones.
+        afterstates: (n, d), where the logged steps are predicted to lead.
         rewards: (n,).
         discounts: (n,), γ, or zero where the episode ended.
 
     Attributes:
         start_values: (k,).
-        variance: of their mean, for fixed starts.
-        episodes: Σw / Σw², the effective sample size over the length of an episode.
+        squared_error: of their mean, for fixed starts.
         spread: the variance of the values of the logged steps.
+        episodes: Σw / Σw², the effective sample size over the length of an episode.
+        exit_chances: (k,), the discounted number of novel steps, beyond those that chance explains. A step is
+            novel if its leverage is above one: the log knows less of it than one sample would.
     """
 
-    def __init__(self, views: list[Points], rewards: Floats, discounts: Floats) -> None:
-        blocks = [np.hstack(parts) for parts in zip(*map(_nystrom, views), strict=True)]
-        rotation = np.linalg.eigh(blocks[0].T @ blocks[0])[1]  # makes the features orthogonal
-        features, next_features, start_features = (
-            np.insert(block @ rotation, 0, 1, axis=1) for block in blocks
-        )
-        penalty = _RIDGE * (np.arange(features.shape[1]) > 0)
-        diagonal = np.einsum("ij,ij->j", features, features) + penalty
-        system = np.diag(diagonal) - features.T @ (discounts[:, None] * next_features)
-        theta = np.linalg.solve(system, rewards @ features)
-        values = features @ theta
-        squares = (rewards + discounts * (next_features @ theta) - values) ** 2
-        leverages = features**2 @ (1 / diagonal)
-        noise = squares.sum() / max((1 - leverages).sum(), 1)
-        self._features = features
-        self._duals = np.linalg.solve(system.T, start_features.T).T
-        dual = self._duals.mean(axis=0)
-        weights = features @ dual
-        shrinkage = self._duals @ (penalty * theta)
-        self.start_values = start_features @ theta + shrinkage
-        self.variance = weights**2 @ (squares + leverages * noise) + noise * penalty @ dual**2
-        self.variance += shrinkage.mean() ** 2
+    def __init__(
+        self, features: list[Floats], afterstates: Floats, rewards: Floats, discounts: Floats
+    ) -> None:
+        logged, ahead, first = features
+        size = logged.shape[1]
+        penalty = RIDGE * (np.arange(size) > 0)
+        gram = logged.T @ logged
+        system = gram + np.diag(penalty) - logged.T @ (discounts[:, None] * ahead)
+        inverse = np.linalg.inv(system)
+        theta = inverse @ (rewards @ logged)
+        dual = first.mean(axis=0) @ inverse
+        weights = logged @ dual
+        self.start_values = first @ theta
+        self.spread = (logged @ theta).var()
         self.episodes = max(weights.sum(), 0) / (weights @ weights)
-        self.spread = values.var()
 
-    def totals(self, gains: Floats) -> Floats:
-        """(k,), the values of the starts, had the steps paid these (n,) gains."""
-        return self._duals @ (gains @ self._features)
+        precision = np.linalg.inv(gram + _NOVELTY_RIDGE * np.eye(size))
+        leverages, of_next, of_first = (np.einsum("ij,ij->i", rows @ precision, rows) for rows in features)
+        own_novel = np.count_nonzero(leverages > 1 / 2)  # left out, a step of leverage h has h / (1 − h)
+        by_chance = 2 * (np.sqrt(own_novel) + 1) ** 2 / len(rewards)
+        novel = discounts * ((of_next > 1) - by_chance)
+        self.exit_chances = np.where(of_first > 1, 1, first @ (inverse @ (novel @ logged)))
 
-
-def _nystrom(view: Points) -> list[Floats]:
-    """Nyström features of a Matérn 3/2 kernel for each set of points, centred on the logged ones."""
-    centres = _spread_out(np.vstack([view.logged, view.ahead]))
-    length = _LENGTH * np.sqrt(view.logged.var(axis=0).sum()) or 1.0
-
-    def kernel(rows: Floats) -> Floats:
-        distances = np.sqrt(squared_distances(rows / length, centres / length))
-        return (1 + distances) * np.exp(-distances)
-
-    sizes, directions = np.linalg.eigh(kernel(centres))
-    kept = sizes > 1e-9 * sizes[-1]
-    blocks = [kernel(rows) @ (directions[:, kept] / np.sqrt(sizes[kept])) for rows in view]
-    return [block - blocks[0].mean(axis=0) for block in blocks]
-
-
-def _spread_out(points: Floats) -> Floats:
-    """Distinct points, each drawn in proportion to its distance from the earlier ones, as in k-means++."""
-    rng = np.random.default_rng(0)
-    points = points[rng.permutation(len(points))[:_CANDIDATES]]
-    chosen = [0]
-    distances = np.linalg.norm(points - points[0], axis=1)
-    while len(chosen) < _CENTRES and distances.any():
-        chosen.append(int(np.searchsorted(distances.cumsum(), rng.random() * distances.sum())))
-        distances = np.minimum(distances, np.linalg.norm(points - points[chosen[-1]], axis=1))
-    return points[chosen]
-
-
-def squared_distances(rows: Floats, columns: Floats) -> Floats:
-    """(n, m), between n points and m others."""
-    return np.maximum((rows**2).sum(axis=1)[:, None] + (columns**2).sum(axis=1) - 2 * rows @ columns.T, 0)
+        residuals = rewards + discounts * (ahead @ theta) - logged @ theta
+        noise = residuals @ residuals / max((1 - leverages).sum(), 1)
+        variance = weights**2 @ (residuals**2 + leverages * noise) + noise * penalty @ dual**2
+        probes = np.arange(1, len(rewards), 2)[:: 1 + len(rewards) // (2 * SAMPLE)]  # odd steps, beside even
+        nearest = 2 * KDTree(afterstates[::2]).query(afterstates[probes])[1]
+        misfit = np.mean(residuals[probes] * residuals[nearest]) / (noise or 1)
+        biases = np.array([dual @ (penalty * theta), misfit * np.maximum(-weights, 0) @ np.abs(residuals)])
+        self.squared_error = variance + biases @ biases
