@@ -148,7 +148,7 @@ def _is_margin(line: Floats, rest: Floats, named: bool) -> bool:
     low = np.nanmin(rest, axis=0)
     high = np.nanmax(rest, axis=0)
     with np.errstate(all="ignore"):
-        rounding = 0.5 * 10.0 ** -sum((line.round(digits) != line).any() for digits in range(15))
+        rounding = next((0.5 / 10**digits for digits in range(15) if (line.round(digits) == line).all()), 0)
         # A pivot table averages the raw results and not its cells, so its margin only lies among them.
         if named and known.any() and ((low - rounding <= line) & (line <= high + rounding)).all():
             return True

@@ -73,6 +73,15 @@ def test_margins_can_be_skipped_and_data_are_not_taken_for_them(read):
         assert_array_equal(read(frame.to_csv()).values, frame)
 
 
+def test_rounded_means_of_large_numbers_are_a_margin(read):
+    rng = np.random.default_rng(0)
+    for _ in range(10):
+        frame = pd.DataFrame(rng.uniform(0, 1e5, (3, 8)), ["Pd", "Ni", "Cu"]).add_prefix("site ")
+        frame.loc["Mittel"] = frame.mean()
+        with pytest.raises(ValueError, match="row 'Mittel'"):
+            read(frame.to_csv(float_format="%.2f"))
+
+
 def test_a_matrix_marks_failed_and_pending_cells(read):
     log = as_log(read(",a,b / p,1,failed / q,pending,"))
     assert log.status.tolist() == [Status.RESULT, Status.FAILED, Status.PENDING]
