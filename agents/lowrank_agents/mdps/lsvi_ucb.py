@@ -162,10 +162,7 @@ class LSVIUCB(MDPAgent):
         fields = samples.states, samples.actions, samples.rewards, samples.next_states, samples.terminated
         self._steps.append([np.array(field) for field in (*fields, offered)])
 
-    def _act(self, observation: Any, deterministic: bool) -> Ints:
-        return self._act_among(observation, deterministic, np.ones(self.spaces.n_actions, bool))
-
-    def _act_among(self, observation: Any, deterministic: bool, mask: Bools) -> Ints:
+    def _act(self, observation: Any, deterministic: bool, mask: Bools | None = None) -> Ints:
         if self.samples_seen >= self._round_end:
             self._fit()
         if self.spaces.tabular:
@@ -173,6 +170,8 @@ class LSVIUCB(MDPAgent):
             return self._choose(states.ravel(), deterministic, mask).reshape(states.shape)
         vectors = self.spaces.vectors(observation)
         return self._choose(np.atleast_2d(vectors), deterministic, mask).reshape(vectors.shape[:-1])
+
+    _act_among = _act
 
     def _choose(self, states: Any, deterministic: bool, allowed: Bools | None) -> Ints:
         values = self._action_values(states, deterministic)

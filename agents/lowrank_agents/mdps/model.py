@@ -47,15 +47,7 @@ class ModelAgent(MDPAgent, Generic[AnyLearner]):
     """Passes samples to its learner, and shows the model that it has learned.
 
     On vector observations the model's states are its ``landmarks``, and a ``Box`` of actions is a grid.
-
-    Args:
-        env: gives the spaces, and the samples of ``learn``.
-        n_states: with no environment, the number of states.
-        n_actions: with no environment, the number of actions.
-        rank: of the model, or None to choose it.
-        method: of estimating it.
-        seed: of the agent's choices, and of the environment's first reset.
-        spaces: with no environment, in place of the two numbers.
+    Each subclass describes the arguments; with no environment, ``spaces`` may replace the two numbers.
     """
 
     saved: ClassVar = {"learner": "_learner"}
@@ -163,16 +155,11 @@ class ModelAgent(MDPAgent, Generic[AnyLearner]):
     def _absorb(self, samples: Transitions) -> None:
         self._learner.absorb(samples)
 
-    def _act(self, observation: Any, deterministic: bool) -> Any:
-        return self._learner.act(self._read(observation), None if deterministic else self.rng)
+    def _act(self, observation: Any, deterministic: bool, mask: Bools | None = None) -> Any:
+        read = self.spaces.states if self.spaces.tabular else self.spaces.vectors
+        return self._learner.act(read(observation), None if deterministic else self.rng, mask)
 
-    def _act_among(self, observation: Any, deterministic: bool, mask: Bools) -> Any:
-        return self._learner.act(self._read(observation), None if deterministic else self.rng, mask)
-
-    def _read(self, observation: Any) -> Ints | Floats:
-        if self.spaces.tabular:
-            return self.spaces.states(observation)
-        return self.spaces.vectors(observation)
+    _act_among = _act
 
     def _run(
         self, budget: int, progress_bar: bool, finished: Callable[[], bool], session: Session | None = None

@@ -24,6 +24,7 @@ class Choices:
     """
 
     def __init__(self, spaces: Spaces, most: int = 0) -> None:
+        self.spaces = spaces
         self.continuous = not spaces.n_actions
         if spaces.n_actions > MOST_ACTIONS:
             raise ValueError(

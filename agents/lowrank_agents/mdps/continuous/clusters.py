@@ -25,7 +25,6 @@ from .neighbours import Index, Place, Singles, group_means, k_means, singles, sp
 _SEEDS = 512  # of the first, too fine clustering; states that it misses are found as outliers
 _LEAST_MEMBERS = 3  # on average, or the noise cannot be measured
 _RESTARTS = 2  # the second begins in the noise's units, as the first measured them
-_MOST_ROUNDS = 25
 _GAP = 4.0  # in deviations of the noise; cutting up one cloud of points leaves gaps of up to 3.8
 _LARGEST_HEAD_START = 10.0  # twice the log odds that its size gives a cluster, lest an outlier split it
 _LEAST_MARGIN = 4.0  # the median log odds of a point's cluster over the next; cutting one cloud gives under 3
@@ -110,8 +109,8 @@ def find_clusters(observations: Floats, exact: bool = False) -> Clusters:
     points = standard = (observations - mean) @ standardising
     for _ in range(_RESTARTS):
         labels = k_means(points, points[spread(points, min(len(points) // _LEAST_MEMBERS, _SEEDS))], 2)[2]
-        count = 0
-        for _ in range(_MOST_ROUNDS):
+        merged = True
+        while merged:
             centres, sizes, labels = group_means(observations, labels)
             offsets = standard - ((centres - mean) @ standardising)[labels]
             clusters = Clusters(mean, standardising @ _whitening(offsets, len(centres)))
@@ -119,9 +118,7 @@ def find_clusters(observations: Floats, exact: bool = False) -> Clusters:
             clusters.admit(centres[largest_first], sizes[largest_first])
             points = clusters.whiten(observations)
             (labels, *_), squares = Index(clusters.centres).nearest(points, 2)
-            if len(clusters.centres) == count:
-                break
-            count = len(clusters.centres)
+            merged = len(clusters.centres) < len(centres)
     clusters.distinct = np.median(squares[-1] - squares[0]) / 2 >= _LEAST_MARGIN
     return clusters
 
@@ -143,7 +140,6 @@ class ClusterModel(FiniteModel):
     """The landmarks are the clusters, as many as the steps show. How the steps are batched changes nothing.
 
     Attributes:
-        exact: whether each distinct observation is a cluster.
         last_discovery: the number of the last step that was the first of its cluster and action.
     """
 
@@ -151,11 +147,10 @@ class ClusterModel(FiniteModel):
 
     def __init__(self, steps: LoggedSteps, spaces: Spaces, most: int | None, rng: Any) -> None:
         self.choices = Choices(spaces)
-        self.exact = steps.are_discrete()
         rows = np.arange(len(steps.observations))  # the newest states are common only among the latest
         rows = np.union1d(rng.permutation(rows)[: 2 * SUBSAMPLE], rows[-2 * SUBSAMPLE :])
         sample = rng.permutation(np.unique(steps.observations[rows], axis=0)).astype(float)
-        self._clusters = find_clusters(sample, self.exact or len(sample) < _LEAST_MEMBERS)
+        self._clusters = find_clusters(sample, steps.are_discrete() or len(sample) < _LEAST_MEMBERS)
         self._origin = steps.origin
         self._labels = np.empty(0, np.int64)
         self.extend(steps)

@@ -18,7 +18,7 @@ from .dynamics import MeanStep
 from .history import LoggedSteps
 from .landmarks import LandmarkModel
 from .model import Forecast, Reward
-from .neighbours import Place, Singles
+from .neighbours import Index, Place, Singles
 from .noisy_model import NoiseTree
 
 _REPEAT_SCALE = 1.2  # over the root of a step's length: longer moves blur less, and shorter ones steer better
@@ -53,11 +53,16 @@ class DeterministicModel(LandmarkModel):
         self._spacings = np.maximum(spacings, self._usual_spacing)
 
     def leaves_noise(self) -> bool:
-        """Whether, in a tenth of the steps, the noise is a large part of a step or outweighs the blur."""
+        """Whether, in a tenth of the steps, the noise is a large part of a step or outweighs the blur.
+
+        Neighbouring steps share the regression's error but not the noise, so their difference measures that.
+        """
         points, codes, _, reached, ended = self._sample
+        inputs = np.hstack([points, codes])
         errors = (reached - self._step.mean(points, codes)) * ~ended[:, None]
+        errors = (errors - errors[Index(inputs).nearest(inputs, 2)[0][-1]]) / np.sqrt(2)
         errors[(errors**2).sum(axis=1).argsort()[-_FEW_MISFITS:]] = 0
-        noise = np.quantile(NoiseTree(np.hstack([points, codes]), errors).variances, 0.9)
+        noise = np.quantile(NoiseTree(inputs, errors).variances, 0.9)
         return noise > min(_NOISY_SHARE * ((reached - points) ** 2).sum(axis=1).mean(), self._usual_spacing)
 
     def jumps(self) -> bool:

@@ -34,15 +34,8 @@ _MOST_RANK = 20_000
 class VectorLearner:
     """Keeps every step, and fits a model when one is next wanted. By itself, it asks for random actions.
 
-    A model is a function of the first so many steps and of a seed, so a saved learner holds no model.
-
-    Args:
-        spaces: the environment's.
-        rank: the most landmarks or, for the method "spectral", the rank of the kernel; None for the default.
-        gamma: the discount.
-        seed: of its models and of its actions.
-        pessimism: of its plans.
-        method: ``"spectral"``, or ``"refined"`` to choose the kind of model by held-out steps.
+    A model is a function of the first so many steps and of a seed, so a saved learner holds no model. The
+    settings are its agent's.
     """
 
     saved: ClassVar = {"history": "_history", "generator": "_rng", "seed": "seed"}
@@ -75,9 +68,7 @@ class VectorLearner:
         """A request's policy: it takes one flat observation or a batch."""
         vectors = checks.finite(observations, "observations")
         if vectors.shape[-1:] != (self._size,):
-            raise ValueError(
-                f"observations must have {self._size} numbers each, but have shape {vectors.shape}"
-            )
+            raise ValueError(f"observations must have {self._size} numbers each, not shape {vectors.shape}")
         return in_batches(choose, vectors, allowed, self._rng)
 
     def _at_random(self, observations: Floats, allowed: Bools | None, rng: Any) -> Any:
@@ -147,17 +138,10 @@ class VectorLearner:
     def plan(self, *, horizon: int | None = None) -> VectorPlan:
         """The best plan for the learned rewards."""
         if horizon is not None:
-            return self._plan_in(self.model, self._aim(horizon))
+            return make_plan(self.model, self._aim(horizon))
         if self._plan is None:
-            self._plan = self._plan_in(self.model, self._aim(None))
+            self._plan = make_plan(self.model, self._aim(None))
         return self._plan
-
-    def _plan_in(self, model: FiniteModel, aim: Aim) -> VectorPlan:
-        if aim.gamma == 1 and aim.horizon is None and not model.can_end:
-            raise ValueError(
-                "gamma = 1 needs episodes that end, but none has terminated: take a gamma below 1"
-            )
-        return make_plan(model, aim, self.spaces)
 
     def _aim(self, horizon: int | None) -> Aim:
         steps = None if horizon is None else checks.whole(horizon, "horizon", 1)
@@ -179,7 +163,7 @@ class VectorLearner:
         if self._answered < LEAST_STEPS:
             return summary
         training, held = split(steps, self.seed)
-        error = backup_errors([self._fit(training, self._answered)], held, self.spaces, self.gamma).mean()
+        error = backup_errors([self._fit(training, self._answered)], held, self.gamma).mean()
         starts = steps.select(np.unique(steps.episodes(), return_index=True)[1]).states
         return summary._replace(held_out_error=error, stated=self.plan().values_at(starts).mean())
 

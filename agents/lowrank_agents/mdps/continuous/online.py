@@ -11,7 +11,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from lowrank_envs.support import checks
 from lowrank_envs.support.checks import Bools, Floats
 from lowrank_envs.support.spaces import Spaces
 
@@ -118,9 +117,9 @@ class OnlineVectors(VectorLearner):
         if not self._fitted:
             return self._at_random(observations, allowed, rng)
         if self._behaviour is None and self._round == "seek":
-            self._behaviour = make_plan(self._scouting(), Aim(SEEKING_GAMMA, seeks=True), self.spaces)
+            self._behaviour = make_plan(self._scouting(), Aim(SEEKING_GAMMA, seeks=True))
         elif self._behaviour is None:
-            self._behaviour = make_plan(self._working(), Aim(min(self.gamma, LONG_GAMMA)), self.spaces)
+            self._behaviour = make_plan(self._working(), Aim(min(self.gamma, LONG_GAMMA)))
         actions = self._behaviour.choose(observations, allowed, rng)
         if rng is not None and not isinstance(self._working_model, ClusterModel):
             random = rng.random(len(actions)) < _RANDOM_SHARES[self._round]
@@ -190,10 +189,9 @@ class ExploringVectors(OnlineVectors):
         A model that was fitted with no rewards may have dropped what this one depends on, such as a price
         that is drawn anew at each step. Then the steps are given these rewards, and fitted again.
         """
-        horizon = None if horizon is None else checks.whole(horizon, "horizon", 1)
         model = self.model
         reward = batched_reward(rewards, self.spaces, model)
-        aim = Aim(checked_gamma(gamma, horizon), horizon, reward)
+        aim = self._aim(horizon)._replace(gamma=checked_gamma(gamma, horizon), reward=reward)
         latest = self._history.first().select(slice(-SUBSAMPLE, None))
         paid = reward(latest.states, latest.actions)
         blurred = reward(model.place(latest.states).mix(model.landmarks), latest.actions)
@@ -204,4 +202,4 @@ class ExploringVectors(OnlineVectors):
             model = learner.model
             if isinstance(model, SpectralModel):  # its learned rewards are means over whole cells
                 aim = aim._replace(reward=None)
-        return self._plan_in(model, aim)
+        return make_plan(model, aim)

@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 
 from lowrank_envs.support import checks
 from lowrank_envs.support.checks import Bools, Floats
-from lowrank_envs.support.spaces import Spaces
 
 from ...planning import solve
 from .model import FiniteModel, Forecast, Reward
@@ -48,7 +47,6 @@ class VectorPlan(ABC):
     Args:
         model: what the plan is made in.
         aim: what it is for.
-        spaces: the environment's.
         hold: the steps that one move of the model lasts.
 
     Attributes:
@@ -60,9 +58,9 @@ class VectorPlan(ABC):
         horizon: the steps planned for, or None.
     """
 
-    def __init__(self, model: FiniteModel, aim: Aim, spaces: Spaces, hold: int) -> None:
+    def __init__(self, model: FiniteModel, aim: Aim, hold: int) -> None:
         self._aim = aim
-        self._spaces = spaces
+        self._spaces = model.choices.spaces
         self._model = model
         self.landmarks = model.landmarks.copy()
         self.hold = hold

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from lowrank_envs.support.checks import Bools, Floats
-from lowrank_envs.support.spaces import Spaces
 
 from ...planning import evaluate
 from .choices import Choices
@@ -30,18 +29,20 @@ _CAUTION = 0.03  # only enough to keep near the data where the model sees no oth
 _TRIES = 5.0  # so many halve the novelty that a move promises
 
 
-def make_plan(model: FiniteModel, aim: Aim, spaces: Spaces) -> VectorPlan:
+def make_plan(model: FiniteModel, aim: Aim) -> VectorPlan:
     """The best plan in a model of any kind."""
+    if aim.gamma == 1 and aim.horizon is None and not model.can_end:
+        raise ValueError("gamma = 1 needs episodes that end, but none has terminated: take a gamma below 1")
     if isinstance(model, DeterministicModel):
-        return LookaheadPlan(model, aim, spaces)
-    return BackupPlan(model, aim, spaces)
+        return LookaheadPlan(model, aim)
+    return BackupPlan(model, aim)
 
 
 class BackupPlan(VectorPlan):
     """Interpolates the landmarks' backups. The spectral model's cells are coarse, so it backs up in place."""
 
-    def __init__(self, model: FiniteModel, aim: Aim, spaces: Spaces) -> None:
-        super().__init__(model, aim, spaces, hold=1)
+    def __init__(self, model: FiniteModel, aim: Aim) -> None:
+        super().__init__(model, aim, hold=1)
         kernel, rewards, continuing = model.mdp
         if aim.seeks or aim.reward is not None:
             rewards = np.zeros_like(rewards) if aim.seeks else self._paid
@@ -78,10 +79,10 @@ class LookaheadPlan(VectorPlan):
 
     _model: DeterministicModel
 
-    def __init__(self, model: DeterministicModel, aim: Aim, spaces: Spaces) -> None:
-        super().__init__(model, aim, spaces, model.action_repeat(aim.foresight))
+    def __init__(self, model: DeterministicModel, aim: Aim) -> None:
+        super().__init__(model, aim, model.action_repeat(aim.foresight))
         self._discounts = np.power(aim.gamma, np.arange(self.hold), dtype=float)
-        self._finer = Choices(spaces, _MOST_FIRSTS)
+        self._finer = Choices(model.choices.spaces, _MOST_FIRSTS)
         self._masked = not model.allowed.all()
         moves = self._moves(model.points, model.choices, self.hold)
         if model.can_end and self._paid.min() >= 0 and not aim.seeks:

@@ -54,7 +54,7 @@ def choose_kind(steps: LoggedSteps, spaces: Spaces, most: int | None, gamma: flo
     rivals: list[Any] = [kind(training, spaces, most, rng) for kind in suited if suited[kind]] or [mean_step]
     if len(rivals) == 1 and not countable:
         return type(rivals[0])
-    errors = backup_errors([*rivals, counts] if countable else rivals, held, spaces, gamma)
+    errors = backup_errors([*rivals, counts] if countable else rivals, held, gamma)
     # A small bias that one step hardly shows adds up over many short ones, so there a tie goes to the step.
     best = int(len(rivals) > 1 and z_score(errors[0] - errors[1]) > CLEAR * (not jumps))
     # Exact counts answer for the pairs that they lack too. Clusters under noise claim that an offset from a
@@ -75,7 +75,7 @@ def split(steps: LoggedSteps, seed: int) -> tuple[LoggedSteps, LoggedSteps]:
     return steps.select(~held), steps.select(held).without_outliers()
 
 
-def backup_errors(models: list[FiniteModel], held: LoggedSteps, spaces: Spaces, gamma: float) -> Floats:
+def backup_errors(models: list[FiniteModel], held: LoggedSteps, gamma: float) -> Floats:
     """(models, n), the squared error on each held-out step, as a share of the variance of the backups.
 
     While the rewards favour no policy, the values are those of exploring.
@@ -84,7 +84,7 @@ def backup_errors(models: list[FiniteModel], held: LoggedSteps, spaces: Spaces, 
     forecasts = [model.forecast(held.states, held.actions) for model in models]
     errors = np.zeros((len(models), len(held.rewards)))
     for judge in models:
-        plan = make_plan(judge, aim, spaces)
+        plan = make_plan(judge, aim)
         backups = held.rewards + aim.gamma * ~held.terminated * plan.values_at(held.next_states)
         for row, model, forecast in zip(errors, models, forecasts, strict=True):
             predicted = forecast.backups(plan.values_at(model.landmarks), aim.gamma)

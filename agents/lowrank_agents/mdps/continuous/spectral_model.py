@@ -20,11 +20,10 @@ from .choices import Choices
 from .history import LoggedSteps
 from .landmarks import LandmarkModel
 from .model import Forecast
-from .neighbours import Index, Singles, group_means
-from .regression import Regression, regress, with_one
+from .neighbours import Index, group_means
+from .regression import regress, with_one
 
 _CELLS = 300  # the kernel between them is dense
-_REWARD_FITS = 2  # each on what the last has left, since one draw of features is too few in many dimensions
 
 
 class SpectralModel(LandmarkModel):
@@ -44,20 +43,14 @@ class SpectralModel(LandmarkModel):
         actions, n_choices = self.choices.indices(self._actions), len(self.choices)
         self._basis = Nystrom(points)
         features = self._basis(points)
-        self._reward_fits: list[Regression] = []
-        for _ in range(_REWARD_FITS):
-            rest = rewards - self._state_rewards(points)
-            self._reward_fits.append(regress(with_one(points), rest[:, None], points.shape[1], rng))
-        state_rewards = self._state_rewards(points)
-        effects = ridge_by_action(
-            features, actions, np.column_stack([rewards - state_rewards, ended]), n_choices
-        )
+        self._reward = regress(with_one(points), rewards[:, None], points.shape[1], rng)  # for all actions
+        state_rewards = self._reward(with_one(points))[:, 0]
+        rest = np.column_stack([rewards - state_rewards, ended])
+        effects = ridge_by_action(features, actions, rest, n_choices)
 
         going = ~ended | ended.all()
-        next_features = self._basis(reached[going])
-        weights, functions = estimate_embedding(
-            features[going], actions[going], next_features, n_choices, rank
-        )
+        moves = features[going], actions[going], self._basis(reached[going])
+        weights, functions = estimate_embedding(*moves, n_choices, rank)
         self._weights = np.concatenate([effects, weights], axis=2)
         self._measures = np.zeros((len(self.points), 1 + functions.shape[1]))
         np.add.at(self._measures, self.index.labels(reached[going]), with_one(functions))
@@ -72,14 +65,10 @@ class SpectralModel(LandmarkModel):
     def rank(self) -> int:
         return self._measures.shape[1]
 
-    def _state_rewards(self, points: Singles) -> Floats:
-        """The part of the reward that is the same for all actions."""
-        return sum((fit(with_one(points))[:, 0] for fit in self._reward_fits), np.zeros(len(points)))
-
     def forecast(self, observations: Floats, actions: Any) -> Forecast:
         points = self.coordinates.points(observations)
         predicted = predict(self._basis(points), self.choices.indices(actions), self._weights)
-        return self._forecast(predicted, self._state_rewards(points))
+        return self._forecast(predicted, self._reward(with_one(points))[:, 0])
 
     def _forecast(self, predicted: Floats, state_rewards: Floats) -> Forecast:
         """From rows that hold the action's effect on the reward, the chance of ending, and φ."""
