@@ -3,7 +3,6 @@
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -58,7 +57,7 @@ def report_chain(
         table.states, table.next_states, len(table.labels), rank, method, weights=table.weights
     )
     blocks: list[Block] = [f"Rank {estimate.rank}{' (chosen from the data)' * (rank is None)}."]
-    blocks += _likeliest_moves(table, estimate)
+    blocks += ["The states seen most:", _likeliest_moves(table, estimate)]
     blocks += _ends(table, estimate)
     blocks += _held_out(estimate, rank, method, seed)
     with outputs.writing(folder, names):
@@ -75,15 +74,14 @@ def _seen_most(estimate: TransitionEstimate) -> Ints:
     return np.argsort(-estimate.visits, kind="stable")[: min(_SHOWN, np.count_nonzero(estimate.visits))]
 
 
-def _likeliest_moves(pairs: Pairs, estimate: TransitionEstimate) -> list[Block]:
+def _likeliest_moves(pairs: Pairs, estimate: TransitionEstimate) -> Table:
     rows = []
     for state in _seen_most(estimate):
         best = _row(estimate, state).argmax()
         span = " to ".join(map(number, estimate.interval(state, best)))
         figures = [number(float(estimate.predict(state, best))), span, f"{estimate.visits[state]:,.0f}"]
         rows.append([pairs.labels[state], pairs.labels[best], *figures])
-    titles = ["State", "Likeliest next", "Probability", "95% interval", "Moves"]
-    return ["The states seen most:", Table(titles, rows, 2)]
+    return Table(["State", "Likeliest next", "Probability", "95% interval", "Moves"], rows, 2)
 
 
 def _ends(pairs: Pairs, estimate: TransitionEstimate) -> list[Block]:
@@ -98,10 +96,8 @@ def _ends(pairs: Pairs, estimate: TransitionEstimate) -> list[Block]:
         starts = np.maximum(estimate.visits - arrivals, 0)
         if starts.any():
             rows.insert(0, ["(a new journey)", *map(number, starts @ chances / starts.sum())])
-        blocks += [
-            f"Journeys end in {listing(pairs.labels, is_end)}. The chance of each end:",
-            Table(["From", *(pairs.labels[end] for end in ends)], rows),
-        ]
+        blocks.append(f"Journeys end in {listing(pairs.labels, is_end)}. The chance of each end:")
+        blocks.append(Table(["From", *(pairs.labels[end] for end in ends)], rows))
     unknown = (estimate.visits == 0) & ~estimate.is_end
     if unknown.any():
         blocks.append(
@@ -119,20 +115,17 @@ def _held_out(estimate: TransitionEstimate, rank: int | None, method: str, seed:
     if moves.data.sum() < _FEWEST_MOVES or not (test.any() and train.any()):
         return []
     rest = estimate_transitions(moves.row, moves.col, estimate.n_states, rank, method, weights=train)
-    tested = test > 0
-    rows = moves.row[tested]
-    cols = moves.col[tested]
-    seen = train[tested]
-    times = test[tested]
-
-    def log_loss(chances: Floats) -> float:
-        return float(-np.average(np.log(chances), weights=times)) if chances.all() else np.inf
-
+    rows, cols = moves.row[test > 0], moves.col[test > 0]
+    seen, times = train[test > 0], test[test > 0]
     leaving = rest.visits[rows]
     arriving = rest.counts.sum(axis=0) + 0.5
     marginal = arriving[cols] / arriving.sum()
     fitted = rest.predict(rows, cols)
     smoothed = ((seen + pseudo * marginal) / (leaving + pseudo) for pseudo in _PSEUDO_COUNTS)
+
+    def log_loss(chances: Floats) -> float:
+        return float(-np.average(np.log(chances), weights=times)) if chances.all() else np.inf
+
     losses = {
         "Low rank": log_loss(fitted),
         "Plain counts": log_loss(seen / np.where(leaving > 0, leaving, 1)),
@@ -159,15 +152,7 @@ def _write(path: Path, pairs: Pairs, estimate: TransitionEstimate) -> list[Block
     states, nexts = estimate.counts.nonzero()
     seen = zip(states.tolist(), nexts.tolist(), estimate.predict(states, nexts).tolist(), strict=True)
     write_csv(path, ["from", "to", "probability"], ([labels[s], labels[t], p] for s, t, p in seen))
-    return [
-        f"The matrix has over {MAX_WRITTEN_ENTRIES:,} entries, so only those seen are written, one a line."
-    ]
-
-
-def _angles(features: Any) -> Floats:
-    """A key that puts states with like futures side by side: the direction of their leading features."""
-    first, second, third = np.pad(features[:, :3], ((0, 0), (0, 2)))[:, :3].T
-    return np.arctan2(third, second) if third.any() else np.arctan2(second, np.abs(first))
+    return [f"With over {MAX_WRITTEN_ENTRIES:,} entries, only those seen are written, one a line."]
 
 
 def _draw(path: Path, pairs: Pairs, estimate: TransitionEstimate) -> None:
@@ -175,13 +160,13 @@ def _draw(path: Path, pairs: Pairs, estimate: TransitionEstimate) -> None:
     from ..reporting import figures
     from . import plots
 
-    size = estimate.n_states
-    order = np.argsort(_angles(estimate.left), kind="stable")
-    shown = order[np.linspace(0, size - 1, min(size, _DRAWN_SIDE)).astype(int)]
-    image = estimate.predict(shown.repeat(len(shown)), np.tile(shown, len(shown))).reshape(len(shown), -1)
+    # The direction of their leading features puts states with like futures side by side.
+    first, second, third = np.pad(estimate.left, ((0, 0), (0, 2)))[:, :3].T
+    order = np.argsort(np.arctan2(third, second) if third.any() else np.arctan2(second, np.abs(first)))
+    shown = order[np.linspace(0, len(order) - 1, min(len(order), _DRAWN_SIDE)).astype(int)]
     labels = [pairs.labels[state] for state in shown]
     with figures.figure(path, 1, 2, (6, 5.5), width_ratios=(2, 3)) as ((spectrum, heat),):
         plots.draw_spectrum(spectrum, estimate.spectrum(estimate.rank + _SHOWN), estimate.rank)
         spectrum.set_ylim(top=1.1 * spectrum.get_ylim()[1])
-        plots.draw_matrix(heat, image, labels, labels, logarithmic=True)
+        plots.draw_matrix(heat, estimate.predict(shown[:, None], shown), labels, labels, logarithmic=True)
         heat.set(title="Estimated transition probability", ylabel="from, sorted", xlabel="to, sorted")

@@ -91,7 +91,7 @@ class Reproduction:
         folder = Path(folder).expanduser()
         with outputs.writing(folder, _OUTPUTS):
             lines = self.measurements.itertuples(index=False)
-            write_csv(folder / "claims.csv", list(self.measurements), lines)
+            write_csv(folder / "claims.csv", list(self.measurements.columns), lines)
             with atomic_write(folder / "claims.md") as file:
                 file.write(str(self).encode())
             for part, sweeps in self._parts.items():

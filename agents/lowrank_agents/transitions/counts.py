@@ -117,7 +117,7 @@ def count_matrix(rows: Ints, cols: Ints, counts: Floats, shape: tuple[int, ...])
     return matrix
 
 
-def _index_type(*sizes: int) -> type:
+def _index_type(*sizes: int) -> type[np.signedinteger]:
     """32 bits if they suffice: before SciPy 1.15, the graph routines fail or hang on any other indices."""
     return np.int32 if max(sizes) < 2**31 else np.int64
 

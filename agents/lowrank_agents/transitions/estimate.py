@@ -195,8 +195,7 @@ class TransitionEstimate(Decomposed):
         if self.frequency_factors is not None:
             return self.frequency_factors[0] @ self.frequency_factors[1].T
         dense = self.to_dense()
-        dense *= self._shares[:, None]
-        return dense
+        return np.multiply(dense, self._shares[:, None], out=dense)
 
     def spectrum(self, count: int = 20) -> Floats:
         """The leading singular values of the counts, scaled by row and column sums: signal, then noise.
@@ -274,10 +273,9 @@ class TransitionEstimate(Decomposed):
         return state if self.labels is None else self.labels[state]
 
     def _entries(self, states: Any, next_states: Any) -> tuple[Ints, Ints, tuple[int, ...]]:
-        rows, cols = np.broadcast_arrays(
-            lookup(states, self.labels, self.n_states, "states", unknown=True),
-            lookup(next_states, self.labels, self.n_states, "next_states", unknown=True),
-        )
+        rows = lookup(states, self.labels, self.n_states, "states", unknown=True)
+        cols = lookup(next_states, self.labels, self.n_states, "next_states", unknown=True)
+        rows, cols = np.broadcast_arrays(rows, cols)
         return rows.flatten(), cols.flatten(), rows.shape
 
     def _chances(self, rows: Ints, cols: Ints) -> Floats:

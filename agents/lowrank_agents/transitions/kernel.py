@@ -75,13 +75,12 @@ def estimate_kernel(
         return _alone(stacked, rank, method)
     if endings is None:
         endings = np.zeros((counts.n_states, counts.n_actions))
-    warm = warm_start is not None and n_samples < warm_start["search_at"]
+    search_at = warm_start["search_at"] if warm_start else 0.0
+    warm = n_samples < search_at
     with fitting():
-        if warm_start and warm:
-            choice, search_at = _read_choice(warm_start), warm_start["search_at"]
-        else:
-            choice, search_at = sharing.choose(stacked, rank, endings), _SEARCH_GROWTH * n_samples
+        choice = _read_choice(warm_start) if warm else sharing.choose(stacked, rank, endings)
         estimate, choice = _fitted(stacked, choice, rank, endings, warm)
+    search_at = search_at if warm else _SEARCH_GROWTH * n_samples
     return replace(estimate, held_out_error=choice.held_out_error, warm_start=_plain(choice, search_at))
 
 
@@ -139,7 +138,7 @@ def _plain(choice: Choice, search_at: float) -> dict[str, Any]:
     return choice._asdict() | {"models": models, "shrinkage": tuple(choice.shrinkage), "search_at": search_at}
 
 
-def _read_choice(plain: dict[str, Any]) -> Choice:
+def _read_choice(plain: Any) -> Choice:
     models = tuple(
         FactorModel(StochasticFactors(*factors), Shrinkage(*rest)) for factors, rest in plain["models"]
     )

@@ -98,12 +98,10 @@ def choose_shrinkage(split: Split, prior: Floats) -> tuple[Shrinkage, Floats]:
     def loss(point: Floats) -> tuple[float, Floats]:
         mass, base, top, bottom = terms(point)
         slope = weights / top
-        gradient = [
-            np.exp(point[0]) * (weights @ (1 / bottom) - slope @ base),
-            slope @ (repeated - tests.distinct * base),
-            -np.exp(point[2]) * (slope @ (mass * stays)),
-        ]
-        return weights @ np.log(bottom / top), np.array(gradient)
+        by_strength = np.exp(point[0]) * (weights @ (1 / bottom) - slope @ base)
+        by_discount = slope @ (repeated - tests.distinct * base)
+        by_stay = -np.exp(point[2]) * (slope @ (mass * stays))
+        return weights @ np.log(bottom / top), np.array([by_strength, by_discount, by_stay])
 
     first = min(_STARTS, key=lambda point: loss(point)[0])
     best = minimize(loss, first, jac=True, method="L-BFGS-B", bounds=_BOUNDS, options={"ftol": 1e-6}).x

@@ -105,7 +105,7 @@ def _plain_em(counts: csr_array, fit: StochasticFactors, base: Floats, n_steps: 
         right = np.maximum(fit.cols.T, ROUNDING).astype(np.float32, order="C")
         by_row, by_col = zip(*map_blocks(share_out, blocks), strict=True)
         rows = np.vstack(by_row) * fit.rows + fit.alpha
-        fit = fit.with_weights(rows, sum(by_col).T * fit.cols + fit.beta * base[:, None])
+        fit = fit.with_weights(rows, np.sum(by_col, axis=0).T * fit.cols + fit.beta * base[:, None])
     return fit
 
 

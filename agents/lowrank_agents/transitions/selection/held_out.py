@@ -61,7 +61,7 @@ class Split(NamedTuple):
 def split_of(counts: csr_array) -> Split:
     """Hold out samples at random. A fractional count is so many whole samples, lighter or heavier."""
     held = held_counts(counts.data, share=min(HELD_SHARE, _MOST_HELD_ENTRIES / counts.nnz))
-    apart = max(held.sum(), np.count_nonzero(held)) >= ENOUGH
+    apart = bool(max(held.sum(), np.count_nonzero(held)) >= ENOUGH)
     if not apart:  # so few samples have to serve for both fitting and testing
         held = counts.data
     entries = np.flatnonzero(held)

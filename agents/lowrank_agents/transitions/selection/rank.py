@@ -112,7 +112,7 @@ class RankSearch:
 
     def _tested(self, factors: StochasticFactors) -> Tested:
         shrinkage, losses = choose_shrinkage(self._split, entries(factors.rows, factors.cols, *self._tests))
-        cost = self._split.tests.weights @ losses + factors.rank
+        cost = float(self._split.tests.weights @ losses) + factors.rank
         return Tested(FactorModel(factors, shrinkage), losses, cost)
 
 

@@ -18,6 +18,7 @@ from scipy.sparse import csr_array
 from lowrank_envs.support.checks import Floats, Ints
 from lowrank_envs.support.factors import entries
 
+from ...spectral.splits import CLEAR, z_score
 from ..block_model.model import find_blocks
 from ..counts import ENOUGH, LARGE, action_rows, row_range
 from ..estimate import TransitionEstimate
@@ -86,7 +87,7 @@ def factor_estimates(counts: csr_array, models: Sequence[FactorModel]) -> list[T
 def _factorisation(split: Split, rank: int | None) -> tuple[str, list[RankSearch], RankSearch | None]:
     """What the factors share, their searches, and one whose F serves all actions, unless those are unrelated.
 
-    Two typical actions decide, which saves the fits of the others if they share anything.
+    A joint fit must beat the separate ones: on two typical actions, which saves the rest, or clearly on all.
     """
     actions = action_rows(split.counts)
     alone = [RankSearch(split.of_rows(rows), rank) for rows in actions]
@@ -99,12 +100,12 @@ def _factorisation(split: Split, rank: int | None) -> tuple[str, list[RankSearch
         return "nothing", alone, None
     joint = {"laws": RankSearch(split, rank), "rows": RankSearch(split, rank, len(actions))}
     shared = min(joint, key=lambda name: joint[name].first.cost)
-    gain = 0.0
-    for action in probes:
-        tests = split.tests_of(actions[action])
-        gain += split.tests.weights[tests] @ (alone[action].first.losses - joint[shared].first.losses[tests])
-    if gain > 0:
-        return shared, [joint[shared]], joint["rows"]
+    tests = [split.tests_of(rows) for rows in actions]
+    for tested, needed in (probes, 0.0), (range(len(actions)), CLEAR):
+        gains = [alone[action].first.losses - joint[shared].first.losses[tests[action]] for action in tested]
+        weights = [split.tests.weights[tests[action]] for action in tested]
+        if z_score(np.concatenate(gains), np.concatenate(weights)) > needed:
+            return shared, [joint[shared]], joint["rows"]
     return "nothing", alone, joint["rows"]
 
 
