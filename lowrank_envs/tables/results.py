@@ -178,6 +178,10 @@ def to_factor_log(log: Log, form: str = "log") -> FactorLog:
     names = tuple(log.names[place] or str(log.body.columns[place]) for place in places)
     if len(set(names)) < len(names):
         raise ValueError(f"two factors have the same name, among {quoted(names)}")
+    others = rewards[:-1][np.isfinite(rewards[:-1])]  # a last line with labels of its own may be their sum
+    if np.count_nonzero(others) > 2 and (log.body.codes[:-1, places] != log.body.codes[-1, places]).all():
+        is_total = np.isclose(others.sum(), rewards[-1:], rtol=1e-6, atol=0)
+        results[-1:].refuse(is_total, "is the total of the lines above: delete its line")
     entries = np.full((size, len(places)), -1)
     levels = []
     offered = {}
@@ -191,10 +195,6 @@ def to_factor_log(log: Log, form: str = "log") -> FactorLog:
     if len(levels) > 1:
         *_, (second, _), (most, name) = sorted(zip(map(len, levels), names, strict=True))
         refuse_ids(f"column {name!r}", size, (most, second))
-    others = rewards[:-1][np.isfinite(rewards[:-1])]
-    if np.count_nonzero(others) > 2 and not (entries[:-1] == entries[-1]).any():  # levels all of its own
-        is_total = np.isclose(others.sum(), rewards[-1:], rtol=1e-6, atol=0)
-        results[-1:].refuse(is_total, "is the total of the lines above: delete its line")
     kept = ((entries >= 0).all(axis=1) | (status == Status.PENDING)) & (form == "log")
     runs = entries[kept], rewards[kept], status[kept], weights[kept], log.body.lines[kept]
     notes = _status_notes(results, status) if form == "log" else ()

@@ -171,6 +171,7 @@ def test_an_experiment_before_its_first_result(content, form, shape, read):
         ("row,col,reward / a,x,high / b,x,low", "'high' is not a finite number"),
         ("von,nach,Anzahl / a,a,9 / a,b,1 / b,a,4", "count=NAME"),
         ("row,col,reward / a,x,1 / a,y,2 / b,x,4 / Summe,alle,7", "total of the lines above"),
+        ("row,col,reward / a,x,1 / a,y,2 / b,x,4 / Total,,7", "total of the lines above"),
         ("from,to,count / a,b,-1", "'-1' is not a count"),
         ("t,state / 0,a / 1,b / 0,c / 1,d", "several trajectories"),
         ("date,state / 01/02/2026,a / 02/01/2026,b", "day or the month"),
