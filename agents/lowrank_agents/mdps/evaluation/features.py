@@ -1,8 +1,4 @@
-"""The features in which a policy's values are fitted on vectors: linear terms, and those of two kernels.
-
-One kernel compares observations and actions. The other compares the next observations that they predict, the
-*afterstates*: where P(x′ | x, a) is known by its mean, Q(x, a) − r(x, a) depends on (x, a) only through that.
-"""
+"""The features in which a policy's values are fitted on vectors: linear terms, and those of a kernel."""
 
 from collections.abc import Callable
 from typing import Any
@@ -24,8 +20,11 @@ _LENGTH = 2.0  # of a kernel, in deviations of the points from their mean
 _BLOCKS = 100  # runs of steps that are taken to be independent
 
 
-def features(steps: Transitions, starts: Floats, policy: Policy, n_actions: int) -> tuple[Any, Floats]:
-    """Those of the logged steps, of the policy's next steps and of its first; and the logged afterstates."""
+def features(steps: Transitions, starts: Floats, policy: Policy, n_actions: int) -> tuple[Floats, Floats]:
+    """The features, and the afterstates, which are the next observations that they predict.
+
+    Both have rows for the n logged steps, then for the policy's n next steps, then for its first ones.
+    """
     count = len(steps.rewards)
     logged, ahead = slice(count), slice(count, 2 * count)
     observations = np.vstack([steps.states, steps.next_states, starts])
@@ -36,16 +35,14 @@ def features(steps: Transitions, starts: Floats, policy: Policy, n_actions: int)
     relevant = places[:, _relevant(places[logged], places[ahead], effects)]
     linear = [np.ones(len(places)), places, codes]
     if n_actions:
-        # In many dimensions, the kernels cannot tell the policy's steps from others, but this weak term can.
+        # In many dimensions, the kernel cannot tell the policy's steps from others, but this weak term can.
         linear += [np.eye(n_actions)[actions], (actions == policy(observations)) / np.sqrt(count)]
         codes = np.hstack([codes, np.eye(n_actions)[actions]])
     # What is predictable counts twice, or noise in many directions would drown it. So does the action.
     predictable = places @ _regression(places[logged], relevant[ahead])
     pairs = np.hstack([_unit(relevant, count), _unit(predictable, count), np.sqrt(2) * codes])
-    inputs = np.column_stack([*linear, _nystrom(pairs, count)])
-    afterstates = inputs @ _regression(inputs[logged], relevant[ahead])
-    columns = np.hstack([inputs, _nystrom(afterstates, count)])
-    return np.split(columns, [count, 2 * count]), afterstates[logged]
+    inputs = np.column_stack([*linear, nystrom(pairs, count)])
+    return inputs, inputs @ _regression(inputs[logged], relevant[ahead])
 
 
 def _regression(inputs: Floats, targets: Floats) -> Any:
@@ -75,7 +72,7 @@ def _relevant(before: Floats, after: Floats, effects: Floats) -> Bools:
     return linked | ~linked.any()
 
 
-def _nystrom(points: Floats, count: int) -> Floats:
+def nystrom(points: Floats, count: int) -> Floats:
     """Nyström features of a Matérn 3/2 kernel. Its centres are spread out as in k-means++."""
     points = _unit(points, count) / _LENGTH
     rng = np.random.default_rng(0)

@@ -15,6 +15,7 @@ from scipy.spatial import KDTree
 
 from lowrank_envs.support.checks import Floats
 
+from ...spectral.splits import CLEAR, z_score
 from .features import RIDGE, SAMPLE
 
 _NOVELTY_RIDGE = 1e-3  # below the fit's, so that smoothness alone backs fewer steps
@@ -24,25 +25,24 @@ class LSTD:
     """The fit for one policy.
 
     Args:
-        features: of n logged steps, of the policy's next ones, and of its k first ones.
-        afterstates: (n, d), where the logged steps are predicted to lead.
+        features: of n logged steps, then of the policy's n next ones, then of its k first ones.
+        afterstates: where those are predicted to lead.
         rewards: (n,).
         discounts: (n,), γ, or zero where the episode ended.
 
     Attributes:
         start_values: (k,).
         squared_error: of their mean, for fixed starts.
+        is_coarse: whether the residuals of neighbouring afterstates are clearly correlated.
         spread: the variance of the values of the logged steps.
         episodes: Σw / Σw², the effective sample size over the length of an episode.
         exit_chances: (k,), the discounted number of novel steps, beyond those that chance explains. A step is
             novel if its leverage is above one: the log knows less of it than one sample would.
     """
 
-    def __init__(
-        self, features: list[Floats], afterstates: Floats, rewards: Floats, discounts: Floats
-    ) -> None:
-        logged, ahead, first = features
-        size = logged.shape[1]
+    def __init__(self, features: Floats, afterstates: Floats, rewards: Floats, discounts: Floats) -> None:
+        count, size = len(rewards), features.shape[1]
+        logged, ahead, first = np.split(features, [count, 2 * count])
         penalty = RIDGE * (np.arange(size) > 0)
         gram = logged.T @ logged
         system = gram + np.diag(penalty) - logged.T @ (discounts[:, None] * ahead)
@@ -55,17 +55,19 @@ class LSTD:
         self.episodes = max(weights.sum(), 0) / (weights @ weights)
 
         precision = np.linalg.inv(gram + _NOVELTY_RIDGE * np.eye(size))
-        leverages, of_next, of_first = (np.einsum("ij,ij->i", rows @ precision, rows) for rows in features)
+        leverages, of_next, of_first = (((x @ precision) * x).sum(axis=1) for x in (logged, ahead, first))
         own_novel = np.count_nonzero(leverages > 1 / 2)  # left out, a step of leverage h has h / (1 − h)
-        by_chance = 2 * (np.sqrt(own_novel) + 1) ** 2 / len(rewards)
+        by_chance = 2 * (np.sqrt(own_novel) + 1) ** 2 / count
         novel = discounts * ((of_next > 1) - by_chance)
         self.exit_chances = np.where(of_first > 1, 1, first @ (inverse @ (novel @ logged)))
 
         residuals = rewards + discounts * (ahead @ theta) - logged @ theta
         noise = residuals @ residuals / max((1 - leverages).sum(), 1)
         variance = weights**2 @ (residuals**2 + leverages * noise) + noise * penalty @ dual**2
-        probes = np.arange(1, len(rewards), 2)[:: 1 + len(rewards) // (2 * SAMPLE)]  # odd steps, beside even
-        nearest = 2 * KDTree(afterstates[::2]).query(afterstates[probes])[1]
-        misfit = np.mean(residuals[probes] * residuals[nearest]) / (noise or 1)
+        probes = np.arange(1, count, 2)[:: 1 + count // (2 * SAMPLE)]  # odd steps, beside even
+        nearest = 2 * KDTree(afterstates[:count:2]).query(afterstates[probes])[1]
+        products = residuals[probes] * residuals[nearest]
+        self.is_coarse = z_score(products) > CLEAR
+        misfit = products.sum() / (len(probes) * noise or 1)
         biases = np.array([dual @ (penalty * theta), misfit * np.maximum(-weights, 0) @ np.abs(residuals)])
         self.squared_error = variance + biases @ biases

@@ -10,7 +10,7 @@ from lowrank_envs.support.checks import Floats
 
 from ...spectral.splits import CLEAR, folds
 from ..continuous.functions import batched_policy
-from .features import SAMPLE, Policy, features
+from .features import SAMPLE, Policy, features, nystrom
 from .lstd import LSTD
 from .result import N_FOLDS, PolicyValue, Question, follows_plan, select, start_variance
 
@@ -73,10 +73,15 @@ class VectorLog:
         return fit, np.maximum(chances, 1 - fit.episodes / needed)
 
     def _fit(self, steps: Transitions, policy: Policy) -> LSTD:
+        """Sharp values need a second kernel, on afterstates. Elsewhere it would only make LSTD less stable."""
         steps = select(steps, _some(len(steps.rewards), _MOST_STEPS))
         starts = np.tile(self._question.starts, (-(-SAMPLE // len(self._question.starts)), 1))
         discounts = np.where(steps.terminated, 0.0, min(self._question.gamma, 1 - 1e-9))
         columns, afterstates = features(steps, starts, policy, self._learner.spaces.n_actions)
+        fit = LSTD(columns, afterstates, steps.rewards, discounts)
+        if not fit.is_coarse:
+            return fit
+        columns = np.hstack([columns, nystrom(afterstates, len(discounts))])
         return LSTD(columns, afterstates, steps.rewards, discounts)
 
     def _batched(self, given: Any) -> Policy:
