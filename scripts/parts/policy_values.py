@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 from scipy import sparse
+from scipy.signal import lfilter
 from scipy.sparse.linalg import LinearOperator, gmres
 from scipy.spatial import KDTree
 
@@ -272,6 +273,50 @@ def vector_plans(seed: int) -> dict[str, float]:
 def vectors_random(seed: int) -> dict[str, float]:
     """The rule, from 10,000 random actions."""
     return _vector_tasks("other", 1, seed)
+
+
+def _swing_up(observation: np.ndarray) -> np.ndarray:
+    """Pump the pendulum's energy up to that of the top, and balance it there."""
+    height, side, speed = observation.T
+    pumping = -speed * (speed**2 / 2 + 15 * (height - 1))
+    return np.where(height > 0.85, -10 * np.arctan2(side, height) - 2 * speed, pumping).clip(-2, 2)[..., None]
+
+
+@functools.cache
+def _true_value_of_swing_up() -> float:
+    log = record(gym.make("Pendulum-v1", max_episode_steps=100), _swing_up, 100_000, 0)
+    return log.rewards.reshape(-1, 100).mean(axis=0) @ 0.95 ** np.arange(100)
+
+
+def _scored(name: str, value: Any, truth: float) -> dict[str, float]:
+    return {
+        f"{name}, ours covers": float(value.low <= truth <= value.high),
+        f"{name}, ours width": (value.high - value.low) / abs(truth),
+        f"{name}, ours error": abs(value.estimate / truth - 1),
+    }
+
+
+@part(10, coverage("swing-up"), slow=True)
+def swing_up(seed: int) -> dict[str, float]:
+    """A policy with sharp values, from 10,000 random torques, at γ = 0.95."""
+    rng = np.random.default_rng(seed)
+    log = record(gym.make("Pendulum-v1"), lambda _: rng.uniform(-2, 2, 1), 10_000, seed)
+    agent = lowrank_agents.OfflineRL.from_arrays(*log[:5], gamma=0.95, seed=seed)
+    return _scored("swing-up", agent.policy_value(_swing_up), _true_value_of_swing_up())
+
+
+@part(10, coverage("irrelevant"), slow=True)
+def irrelevant(seed: int) -> dict[str, float]:
+    """The rule of lead time, from the log of ``vectors`` with 60 more coordinates that drift at random."""
+    log = record(
+        stochastic_tasks.make("lead_time"), _noisy_rule("lead_time", RANDOM_SHARE, seed), 10_000, seed
+    )
+    noise = lfilter([1], [1, -0.95], np.random.default_rng(seed).normal(size=(10_200, 60)), axis=0)[100:]
+    rows = np.arange(10_000) + log.episodes
+    states, reached = np.hstack([log.states, noise[rows]]), np.hstack([log.next_states, noise[rows + 1]])
+    agent = lowrank_agents.OfflineRL.from_arrays(states, log.actions, log.rewards, reached, seed=seed)
+    value = agent.policy_value(stochastic_tasks.RULES["lead_time"])
+    return _scored("irrelevant", value, _true_value_of_rule("lead_time", 0))
 
 
 @part(3, {"coverage": Figure(mean("covers"), at_least=0.9)})

@@ -173,13 +173,8 @@ def _breaks(states: Any, next_states: Any, marked: Bools) -> Bools:
     return breaks & (2 * breaks.sum() < (~marked[:-1]).sum())
 
 
-def episodic_discount(gamma: Any) -> float:
-    """A checked discount, which may be one: planning then refuses episodes that need not end."""
-    return checks.number(gamma, "gamma", 0, 1)
-
-
 def discount(gamma: Any) -> float:
     """A checked discount, below one."""
-    if episodic_discount(gamma) == 1:
+    if checks.number(gamma, "gamma", 0, 1) == 1:
         raise ValueError("this agent needs gamma below 1; LowRankRL and OfflineRL take 1 where episodes end")
     return float(gamma)

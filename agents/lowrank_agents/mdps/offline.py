@@ -203,11 +203,12 @@ class OfflineRL(ValuedPlanner):
         if spaces.one_hot:
             for episode in dataset.iterate_episodes():
                 spaces.settle(episode.observations)
-        given = {"observation_space": spaces.observation_space, "action_space": spaces.action_space}
         if spaces.tabular:
-            given = {"n_states": spaces.n_states, "n_actions": spaces.n_actions}
-        agent = cls(**given, **settings)
-        agent.spaces = spaces
+            agent = cls(n_states=spaces.n_states, n_actions=spaces.n_actions, **settings)
+            agent.spaces = spaces
+        else:
+            given = {"observation_space": spaces.observation_space, "action_space": spaces.action_space}
+            agent = cls(**given, **settings)
         for episode in dataset.iterate_episodes():
             path = (spaces.states if spaces.tabular else spaces.vectors)(episode.observations)
             actions = spaces.from_env(episode.actions)
@@ -245,14 +246,13 @@ class OfflineRL(ValuedPlanner):
             return counted.chain(self._chances(policy), self.gamma).exit_chances()
         table = np.asarray(getattr(policy, "policy", policy))
         by_step = table.ndim > 1 and not (table.shape == self.shape and table.dtype.kind == "f")
-        chances = np.zeros((horizon + 1, self.shape[0]))
+        gamma = min(self.gamma, 1 - 1e-9)  # within a horizon, even an endless loop has a value
+        chances = [np.zeros(self.shape[0])]
         for step in reversed(range(horizon)):
             if by_step or step == horizon - 1:
-                stage = counted.chain(
-                    self._chances(table[step] if by_step else table), min(self.gamma, 1 - 1e-9)
-                )
-            chances[step] = stage.exits + stage.moves @ chances[step + 1]
-        return chances[:-1]
+                stage = counted.chain(self._chances(table[step] if by_step else table), gamma)
+            chances.append(stage.exits + stage.moves @ chances[-1])
+        return np.array(chances[:0:-1])
 
 
 def _are_vectors(states: Any, space: Any) -> bool:

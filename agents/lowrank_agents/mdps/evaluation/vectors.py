@@ -73,7 +73,7 @@ class VectorLog:
         return fit, np.maximum(chances, 1 - fit.episodes / needed)
 
     def _fit(self, steps: Transitions, policy: Policy) -> LSTD:
-        """Sharp values need a second kernel, on afterstates. Elsewhere it would only make LSTD less stable."""
+        """Sharp values need a second kernel, on afterstates. Elsewhere it only makes LSTD less stable."""
         steps = select(steps, _some(len(steps.rewards), _MOST_STEPS))
         starts = np.tile(self._question.starts, (-(-SAMPLE // len(self._question.starts)), 1))
         discounts = np.where(steps.terminated, 0.0, min(self._question.gamma, 1 - 1e-9))
