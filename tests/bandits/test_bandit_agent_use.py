@@ -1,5 +1,6 @@
 """What every bandit agent promises of ask, tell and the environments that it runs on."""
 
+import inspect
 from functools import partial
 
 import gymnasium as gym
@@ -65,6 +66,14 @@ def test_odd_shapes_and_rewards_far_from_the_unit_interval(make, shape, best):
     means = np.full(shape, -3.2)
     means[best] = 100
     assert make(bandit(means=means), seed=0).learn(1500).best_entry == best
+
+
+@every_agent
+def test_the_signature_names_every_argument(make):
+    first, *others = inspect.signature(make).parameters.values()
+    assert first.name == "env"
+    assert {other.kind for other in others} == {inspect.Parameter.KEYWORD_ONLY}
+    assert {other.name for other in others} >= {"shape", "noise_std", "seed"}
 
 
 @every_agent

@@ -334,6 +334,14 @@ def test_gradual_lucb_saves_pulls_among_near_ties():
     assert 2 * gradual.stopping_time < plain.stopping_time
 
 
+def test_lucb_learns_the_noise_at_the_top_before_it_pulls_every_arm_many_times():
+    seconds = np.exp(np.random.default_rng(0).normal(0, 3, (30, 1))) * np.linspace(1, 1.2, 40)
+    env = LowRankBandit(means=-seconds, noise="lognormal", noise_std=0.3)
+    search = LUCB(env, epsilon=seconds.min() / 3, gradual=True, seed=0).identify()
+    assert seconds[search.best_entry] < 1.33 * seconds.min()
+    assert search.stopping_time < 15 * seconds.size
+
+
 def test_a_subset_is_all_that_lucb_pulls():
     env = LowRankBandit((30, 30))
     env.reset(seed=0)

@@ -129,16 +129,21 @@ def test_rare_visitors_get_the_best_column_overall():
 
 def test_batches_are_diverse_and_fresh_ones_are_untried():
     env = LowRankBandit()
-    env.reset(seed=0)
-    agent = LowRankThompson(shape=(40, 60), seed=0)
-    tried = []
-    for _ in range(4):
-        batch = agent.ask(96, fresh=True).tolist()
-        agent.tell(batch, env.pull(batch))
-        tried += batch
-        assert len(set(agent.ask(96))) >= 48
-    assert len(set(tried)) == 4 * 96
-    assert env.means.argmax() in tried
+    found = 0
+    for seed in range(5):
+        env.reset(seed=seed)
+        agent = LowRankThompson(shape=(40, 60), seed=seed)
+        tried = []
+        for _ in range(4):
+            batch = agent.ask(96, fresh=True).tolist()
+            agent.tell(batch, env.pull(batch))
+            tried += batch
+            assert len(set(agent.ask(96))) >= 48
+        assert len(set(tried)) == 4 * 96
+        found += env.means.argmax() in tried
+    assert found >= 4  # random batches would find it in one run of six
+    with pytest.raises(ValueError, match="LowRankThompson does"):
+        MOSS(shape=(40, 60)).ask(5, fresh=True)
     with pytest.raises(ValueError, match="only 2016 entries are untried"):
         agent.ask(2017, fresh=True)
     assert sorted([*tried, *agent.ask(2016, fresh=True)]) == list(range(2400))

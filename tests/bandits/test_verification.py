@@ -3,10 +3,12 @@
 import numpy as np
 import pytest
 
-from lowrank_agents.bandits.best_entry.verification.bets import ABOVE, BELOW, Bets
-from lowrank_agents.bandits.best_entry.verification.noise import Noise, Stated
+from lowrank_agents.bandits.best_entry.verification.bets import Bets
+from lowrank_agents.bandits.best_entry.verification.noise import Noise
+from lowrank_agents.rewards.gibbs import Stated
 from lowrank_agents.rewards.observations import Observations
 
+BELOW, ABOVE = 1, -1
 NOISES = {
     "gaussian": lambda rng, size: rng.standard_normal(size),
     "student": lambda rng, size: rng.standard_t(3, size) / np.sqrt(3),
@@ -97,7 +99,7 @@ def test_the_noise_is_that_at_the_top(sign):
     seen = observed(means, 400, lambda rng, mean: mean * (1 + 0.1 * rng.standard_normal(len(mean))))
     noise = Noise(seen, int(means.argmax()), Stated())
     assert noise.typical == pytest.approx(0.1 * abs(means.max()), rel=0.15)
-    assert (noise.about_own_means() > 0.08 * np.abs(means)).all()
+    assert (noise.own > 0.08 * np.abs(means)).all()
 
 
 def test_a_steady_leader_does_not_hide_the_noise_of_its_rivals():

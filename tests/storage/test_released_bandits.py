@@ -15,7 +15,7 @@ def opened(folder, name):
 @pytest.mark.parametrize("name", [*BANDIT_AGENTS, *INDEX_AGENTS, "ExploreThenCommit"])
 def test_the_rewards_and_the_answer_are_kept(folder, name):
     agent = opened(folder, name)
-    seen = agent._sampler.seen if name == "LowRankThompson" else agent._seen
+    seen = agent._seen
     truth = agent.env.unwrapped.means.ravel()
     stopped_counting = folder == "saved_v1" and name in ("SMEAE", "LUCB")  # once done
     assert seen.total == (agent.stopping_time if stopped_counting else 300)

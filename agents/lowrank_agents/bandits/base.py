@@ -3,7 +3,9 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from typing import Any, ClassVar, Protocol, Self
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, ClassVar, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,38 +18,15 @@ from lowrank_envs.support.spaces import Spaces
 
 from ..agent.base import Agent
 from ..agent.collect import Collector, Pulls, Request, Visits
-from ..rewards.observations import Observations
 
 CHUNK = 1 << 16
 """The most actions that ``ask()`` gives at once."""
 
-
-class RowPolicy(Protocol):
-    """Gives the column to play in each of k rows, among those that ``available`` (k, n) marks."""
-
-    def __call__(self, rows: Ints, available: Bools | None = None, /) -> Ints: ...
+RowPolicy = Callable[[Ints, Bools | None], Ints]
+"""Gives the column to play in each of k rows, among those that a mask (k, n) offers, if there is one."""
 
 
-def in_blocks(choose: Callable[[Ints, Bools | None], Ints], columns: int) -> RowPolicy:
-    """A policy that gives ``choose`` few enough rows at a time for it to score each of their columns."""
-    step = max(1, factors.BLOCK_ENTRIES // columns)
-
-    def policy(rows: Ints, available: Bools | None = None, /) -> Ints:
-        if len(rows) <= step:
-            return choose(rows, available)
-        parts = (slice(start, start + step) for start in range(0, len(rows), step))
-        return np.concatenate(
-            [choose(rows[at], None if available is None else available[at]) for at in parts]
-        )
-
-    return policy
-
-
-def of_tried(seen: Observations, scores: Floats, arms: Ints) -> Floats:
-    """The scores of the cells, read at any arms. An untried arm has less than all."""
-    return np.append(scores, np.finfo(float).min)[seen.find(arms)]
-
-
+@dataclass(kw_only=True, eq=False, repr=False)
 class BanditAgent(Agent):
     """An agent for a grid of arms. In an m x n matrix, an arm is ``row * n + column``.
 
@@ -74,22 +53,20 @@ class BanditAgent(Agent):
     saved: ClassVar = {"contextual": "contextual", "asked by row": "_asked_by_row"}
     transient: ClassVar[tuple[str, ...]] = ("n_arms",)
 
-    def __init__(
-        self,
-        env: Any = None,
-        *,
-        shape: Sequence[int] | None = None,
-        noise_std: float | None = None,
-        seed: int | None = None,
-    ) -> None:
-        super().__init__(env, seed)
-        if shape is None and self._collector is not None:
-            shape = self._collector.matrix_shape
-        if shape is None:
+    env: Any = field(default=None, kw_only=False)
+    shape: Any = None
+    noise_std: float | None = None
+    seed: int | None = None
+
+    def __post_init__(self) -> None:
+        super().__init__(self.env, self.seed)
+        if self.shape is None and self._collector is not None:
+            self.shape = self._collector.matrix_shape
+        if self.shape is None:
             raise ValueError("shape=(rows, columns) is needed, unless env is a low-rank bandit environment")
-        self.shape: Any = self._checked_shape(shape)
+        self.shape = self._checked_shape(self.shape)
         self.n_arms = math.prod(self.shape)
-        self.noise_std = None if noise_std is None else checks.number(noise_std, "noise_std")
+        self.noise_std = None if self.noise_std is None else checks.number(self.noise_std, "noise_std")
         self.spaces = Spaces(0, self.n_arms)
         self.contextual = False
         self._asked_by_row = False
@@ -102,7 +79,12 @@ class BanditAgent(Agent):
         return tuple(int(level) for level in np.unravel_index(self._best_arm(), self.shape))
 
     def ask(
-        self, count: int | None = None, *, rows: ArrayLike | None = None, available: ArrayLike | None = None
+        self,
+        count: int | None = None,
+        *,
+        rows: ArrayLike | None = None,
+        available: ArrayLike | None = None,
+        fresh: bool = False,
     ) -> Ints:
         """Say what to pull next.
 
@@ -110,6 +92,7 @@ class BanditAgent(Agent):
             count: how many arms to give; left out, the agent's own next batch.
             rows: the row of each visitor, to be answered with a column.
             available: with ``rows``, the columns on offer now: n booleans, or n for each visitor.
+            fresh: give ``count`` distinct entries that have not been tried. Only ``LowRankThompson`` does.
 
         Returns:
             The arms; with ``rows``, a column for each, in the shape of ``rows``.
@@ -119,19 +102,19 @@ class BanditAgent(Agent):
                 raise ValueError("available= says which columns are on offer in a row, so it needs rows=")
             self._require_whole_entries("ask(rows=...)")
             count = None if count is None else self._checked_count(count)
-            self._asked_by_row = False
             with Deferred():
-                return self._choose(count)
+                arms = self._choose_fresh(count or 1) if fresh else self._choose(count)
+            self._asked_by_row = False
+            return arms
+        if fresh:
+            raise ValueError("fresh=True picks whole entries, so it cannot be given rows")
         self._require_rows_served()
         given = checks.indices(rows, self.shape[0], "rows")
         if count not in (None, given.size):
             raise ValueError(f"count is {count}, but {given.size} rows are given")
-        offers = () if available is None else (self._checked_offers(available, given.shape),)
+        columns = self._columns(given, available)
         self._asked_by_row = True
-        if not given.size:
-            return given.copy()
-        with Deferred():
-            return self._row_policy()(given.flatten(), *offers).reshape(given.shape)
+        return columns
 
     def tell(self, actions: ArrayLike, rewards: ArrayLike, *, rows: ArrayLike | None = None) -> None:
         """Report rewards: of any arms, in any order, asked for or not.
@@ -157,11 +140,13 @@ class BanditAgent(Agent):
             checks.same_length(actions=arms, rewards=values)
         if not len(arms):
             return
+        if rows is None or self.contextual or self._collector is not None or not self.serves_rows:
+            self._record(Transitions(arms, values))
+            return
         with Deferred():
             self._record(Transitions(arms, values))
-            if rows is not None and self.serves_rows and self._collector is None and not self.contextual:
-                self.contextual = True
-                self.spaces = Spaces(*self.shape)
+            self.contextual = True
+            self.spaces = Spaces(*self.shape)
 
     def grow(self, shape: Sequence[int]) -> Self:
         """Gain rows, columns or levels, numbered after the old ones, and keep all that is known.
@@ -201,6 +186,9 @@ class BanditAgent(Agent):
     def _best_arm(self) -> int:
         """The arm to recommend. Looking at it changes no later decision."""
 
+    def _choose_fresh(self, count: int) -> Ints:
+        raise ValueError(f"{type(self).__name__} does not take fresh=True; LowRankThompson does")
+
     def _row_policy(self) -> RowPolicy:
         """The columns to play, good until the next feedback."""
         raise NotImplementedError
@@ -209,7 +197,7 @@ class BanditAgent(Agent):
         """Finite numbers that rank some arms, given flat, for a recommendation among them."""
         return np.zeros(len(arms))
 
-    def _best_columns(self, rows: Ints, available: Bools | None = None) -> Ints:
+    def _best_columns(self, rows: Ints, available: Bools | None) -> Ints:
         """The column to recommend in each row."""
         n = self.shape[1]
         distinct, places = np.unique(rows, return_inverse=True)
@@ -218,7 +206,7 @@ class BanditAgent(Agent):
             return scores.argmax(axis=1)[places]
         return np.where(available, scores[places], -np.inf).argmax(axis=1)
 
-    def _visits(self) -> int:
+    def _batch_size(self) -> int:
         """How many rows to serve before the next feedback."""
         return 1
 
@@ -229,11 +217,19 @@ class BanditAgent(Agent):
             "ThompsonSampling can grow"
         )
 
-    def _uniform(self, count: int | None, wanted: int) -> Ints:
-        return self.rng.integers(self.n_arms, size=count or min(wanted, CHUNK))
+    def _columns(self, rows: Ints, available: ArrayLike | None, deterministic: bool = False) -> Ints:
+        """The column to play or to recommend for each of some checked rows, in their shape."""
+        offers = None if available is None else self._checked_offers(available, rows.shape)
+        if not rows.size:
+            return rows.copy()
+        with Deferred():
+            policy = self._best_columns if deterministic else self._row_policy()
+            return self._in_blocks(policy, rows.flatten(), offers).reshape(rows.shape)
 
-    def _repeat(self, arm: int, count: int | None) -> Ints:
-        return np.full(count or min(max(self.samples_seen, 1), CHUNK), arm)
+    def _in_blocks(self, policy: RowPolicy, rows: Ints, offers: Bools | None = None) -> Ints:
+        """Give a policy few enough rows at a time for it to score each of their columns."""
+        blocks = factors.row_blocks((len(rows), self.shape[1]))
+        return np.concatenate([policy(rows[at], None if offers is None else offers[at]) for at in blocks])
 
     def _checked_shape(self, shape: Any) -> tuple[int, ...]:
         sizes = factors.checked_shape(shape)
@@ -297,7 +293,9 @@ class BanditAgent(Agent):
         self.contextual = contextual
 
     def _request(self) -> Request:
-        return Visits(self._row_policy(), self._visits()) if self.contextual else Pulls(self._choose(None))
+        if self.contextual:
+            return Visits(partial(self._in_blocks, self._row_policy()), self._batch_size())
+        return Pulls(self._choose(None))
 
     def _absorb(self, samples: Transitions) -> None:
         by_row = len(samples.states) and self.contextual
@@ -306,7 +304,7 @@ class BanditAgent(Agent):
 
     def _act(self, observation: Any, deterministic: bool) -> Ints:
         if self.contextual:
-            return self._act_in_rows(observation, deterministic)
+            return self._columns(self.spaces.states(observation), None, deterministic)
         batch = self.spaces.batch_shape(observation)
         if deterministic:
             return np.full(batch, self._best_arm())
@@ -316,20 +314,13 @@ class BanditAgent(Agent):
     def _act_among(self, observation: Any, deterministic: bool, mask: Bools) -> Ints:
         """In a row, the rule chooses among the columns allowed. Else the best allowed arm steps in."""
         if self.contextual:
-            return self._act_in_rows(observation, deterministic, mask)
+            return self._columns(self.spaces.states(observation), mask, deterministic)
         arms = self._act(observation, deterministic)
         allowed = np.take_along_axis(np.broadcast_to(mask, (*arms.shape, self.n_arms)), arms[..., None], -1)
         if allowed.all():
             return arms
         best = np.where(mask, self._scores(np.arange(self.n_arms)), -np.inf).argmax(axis=-1)
         return np.where(allowed[..., 0], arms, best)
-
-    def _act_in_rows(self, observation: Any, deterministic: bool, mask: Bools | None = None) -> Ints:
-        rows = self.spaces.states(observation)
-        offers = () if mask is None else (self._checked_offers(mask, rows.shape),)
-        with Deferred():
-            choose = in_blocks(self._best_columns, self.shape[1]) if deterministic else self._row_policy()
-            return choose(rows.flatten(), *offers).reshape(rows.shape)
 
     def _sizes(self) -> dict[str, Any]:
         return {"shape": self.shape}

@@ -6,8 +6,9 @@ import numpy as np
 import pytest
 
 from lowrank_agents.rewards import search
-from lowrank_agents.rewards.gibbs import Moments, Posterior, Sampler
+from lowrank_agents.rewards.gibbs import Posterior, Sampler, Stated
 from lowrank_agents.rewards.likelihood import IDENTITY
+from lowrank_agents.rewards.observations import Observations
 from lowrank_envs import LowRankBandit
 
 
@@ -15,7 +16,7 @@ def sampled(count, seed=0, **problem):
     env = LowRankBandit(instance_seed=seed, **problem)
     env.reset(seed=seed)
     rng = np.random.default_rng(seed)
-    sampler = Sampler(env.shape)
+    sampler = Sampler(Observations(env.shape), None, Stated())
     arms = rng.integers(math.prod(env.shape), size=count)
     sampler.seen.add(arms, env.pull(arms))
     return env.means.ravel(), sampler, rng
@@ -39,7 +40,7 @@ def test_every_way_of_reading_agrees():
     means = posterior.means(arms)
     np.testing.assert_allclose(posterior.typical(arms), means, atol=1e-12)
     assert posterior.top(5).tolist() == np.argsort(-means)[:5].tolist()
-    ((_, shortfalls, _),) = posterior.rivals(3, 0.1, 0)
+    _, shortfalls, _ = posterior.rivals(3, 0.1, 0)
     assert (np.sign(shortfalls) == np.sign(means[3] + 0.1 - means)).all()
 
 
@@ -51,10 +52,10 @@ def test_moments_are_those_of_independent_draws_of_the_levels():
     entry = np.array([[2], [1], [4]])
     chosen = vectors[entry[:, 0] + sampler.starts[:-1]]
     values = sampler.offset + chosen[:, 0].sum(axis=0) + chosen[:, 1:].prod(axis=0).sum(axis=0)
-    mean, variance = Moments(sampler).at(entry)
+    mean, variance = sampler.moments.at(entry)
     assert mean.item() == pytest.approx(values.mean(), abs=0.03 * values.std())
     assert variance.item() == pytest.approx(values.var(), rel=0.06)
-    np.testing.assert_allclose(np.array(Moments(sampler).along(entry, 1))[:, :, 1], [mean, variance])
+    np.testing.assert_allclose(np.array(sampler.moments.along(entry, 1))[:, :, 1], [mean, variance])
 
 
 def test_components_are_added_on_need_and_a_residual_is_noticed():

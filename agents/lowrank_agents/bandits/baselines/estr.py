@@ -3,7 +3,8 @@
 Jun, Willett, Wright and Nowak (2019), "Bilinear Bandits with Low-rank Structure", arXiv:1901.02470.
 """
 
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from scipy import sparse
@@ -13,44 +14,32 @@ from lowrank_envs.support import checks
 from lowrank_envs.support.checks import Floats, Ints
 
 from ...rewards.estimate import RewardEstimate
-from .two_stage import USUAL_RANK, TwoStageAgent
+from ...rewards.gibbs.sampler import USUAL_RANK
+from ..base import CHUNK
+from ..counting import LEARNED_IN_A_BATCH
+from .two_stage import TwoStageAgent
 
-LEARNED_IN_A_RUN = 0.25
-"""For speed, an arm is kept until it has added this share to what is known of it."""
-_LEAST_VARIANCE = 1e-12  # in units of σ²: the updates' rounding may leave a smaller one negative
 
-
+@dataclass(kw_only=True, eq=False, repr=False)
 class ESTR(TwoStageAgent):
     """Estimates the singular subspaces U and V, then runs OFUL on the matrices A·Vᵀ + U·Bᵀ.
 
     These span the rotated basis without its block orthogonal to both subspaces. The subspaces come from the
-    refined estimator, which is more accurate than the original's.
+    refined estimator, which is more accurate than the original's. See ``BanditAgent`` for other arguments.
 
     Args:
-        env: the environment to learn from, or None.
-        shape: (m, n). Our own bandit environments supply it.
         rank: of the subspaces; left out, it is estimated from the first stage.
-        noise_std: σ; left out, it is estimated from the first stage.
         exploration: the length of the uniform first stage, in pulls for each parameter of the matrix.
         optimism: the standard errors that the index adds to the ridge estimate.
-        seed: fixes the agent's random numbers.
     """
 
     cached: ClassVar = {name: f"_{name}" for name in ("left", "right", "covariance", "means", "variances")}
 
-    def __init__(
-        self,
-        env: Any = None,
-        *,
-        shape: tuple[int, int] | None = None,
-        rank: int | None = None,
-        noise_std: float | None = None,
-        exploration: float = 4.0,
-        optimism: float = 3.0,
-        seed: int | None = None,
-    ) -> None:
-        super().__init__(env, shape, rank, noise_std, exploration, seed)
-        self.optimism = checks.number(optimism, "optimism")
+    optimism: float = 3.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.optimism = checks.number(self.optimism, "optimism")
         self._require_memory(self.rank or USUAL_RANK)
         self._left = np.empty((0, 0))
         self._right = np.empty((0, 0))
@@ -110,6 +99,6 @@ class ESTR(TwoStageAgent):
             blas.dger(-1 / total, gain, gain, a=self._covariance.T, overwrite_a=True)
 
     def _decide(self) -> tuple[int, float]:
-        variances = np.maximum(self._variances, _LEAST_VARIANCE)
+        variances = np.abs(self._variances)  # rounding may leave a tiny one negative
         arm = int((self._means + self.optimism * self._sigma * np.sqrt(variances)).argmax())
-        return arm, LEARNED_IN_A_RUN / variances[arm]
+        return arm, LEARNED_IN_A_BATCH / max(variances[arm], 1 / CHUNK)

@@ -3,8 +3,10 @@
 "Speed Up the Cold-Start Learning in Two-Sided Bandits with Many Arms", arXiv:2210.00340.
 """
 
+import itertools
 import math
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -14,13 +16,11 @@ from lowrank_envs.support.checks import Floats, Ints
 from ...rewards.estimate import RewardEstimate
 from ...rewards.observations import Observations
 from ..base import CHUNK
+from ..counting import BATCH_SHARE
 from .two_stage import TwoStageAgent
 
-MOST_STEPS = 150
-"""Of the descent; it stops sooner once a step changes the fit by less than ``TOLERANCE`` of its size."""
 TOLERANCE = 1e-3
-REPEATS = 0.05
-"""For speed, one decision is repeated for this share of the entry's pulls."""
+"""The descent stops once a step changes the fit by less than this share of its size."""
 
 
 def nuclear_norm_fit(seen: Observations, penalty: float) -> Floats:
@@ -30,7 +30,7 @@ def nuclear_norm_fit(seen: Observations, penalty: float) -> Floats:
     step = 1 / seen.counts.max()
     fit = np.zeros(seen.shape)
     before = fit
-    for k in range(MOST_STEPS):
+    for k in itertools.count():
         point = fit + k / (k + 3) * (fit - before)
         point[at] += step * seen.counts * (targets - point[at])
         u, s, vt = np.linalg.svd(point, full_matrices=False)
@@ -42,40 +42,31 @@ def nuclear_norm_fit(seen: Observations, penalty: float) -> Floats:
     return fit
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class LRB(TwoStageAgent):
     """Fits the first stage with a nuclear-norm penalty, keeps the entries near the top, and runs UCB on them.
 
+    See ``BanditAgent`` for the other arguments.
+
     Args:
-        env: the environment to learn from, or None.
-        shape: (m, n). Our own bandit environments supply it.
         rank: sets the length of the first stage; left out, 3.
-        noise_std: σ; left out, it is estimated from the first stage.
         exploration: the length of the uniform first stage, in pulls for each parameter of the matrix.
         width: an entry is kept if it is this near the largest, as a share of that one's lead over the mean.
         penalty: on the nuclear norm, in units of the noise's spectral norm.
         optimism: the factor on the bonus σ·√(2·log(t)/N).
-        seed: fixes the agent's random numbers.
     """
 
     saved: ClassVar = {"kept": "_kept"}
 
-    def __init__(
-        self,
-        env: Any = None,
-        *,
-        shape: tuple[int, int] | None = None,
-        rank: int | None = None,
-        noise_std: float | None = None,
-        exploration: float = 4.0,
-        width: float = 0.6,
-        penalty: float = 0.6,
-        optimism: float = 0.7,
-        seed: int | None = None,
-    ) -> None:
-        super().__init__(env, shape, rank, noise_std, exploration, seed)
-        self.width = checks.number(width, "width")
-        self.penalty = checks.number(penalty, "penalty")
-        self.optimism = checks.number(optimism, "optimism")
+    width: float = 0.6
+    penalty: float = 0.6
+    optimism: float = 0.7
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.width = checks.number(self.width, "width")
+        self.penalty = checks.number(self.penalty, "penalty")
+        self.optimism = checks.number(self.optimism, "optimism")
         self._kept = np.empty(0, np.int64)
 
     def _begin(self, estimate: RewardEstimate) -> None:
@@ -86,19 +77,13 @@ class LRB(TwoStageAgent):
         fit = nuclear_norm_fit(self._seen, self.penalty * noise_norm).ravel()
         self._kept = self.rng.permutation(np.flatnonzero(fit >= (1 - self.width) * fit.max()))
 
-    def _adapt(self, cells: Ints, rewards: Floats) -> None:
-        """The observations hold all that UCB needs."""
-
     def _choose(self, count: int | None) -> Ints:
-        if self._adapting and count is None and len(untried := self._kept[self._seen.find(self._kept) < 0]):
-            return untried[:CHUNK]
-        return super()._choose(count)
+        untried = self._kept[self._seen.find(self._kept) < 0][:CHUNK]
+        return np.resize(untried, count or len(untried)) if len(untried) else super()._choose(count)
 
     def _decide(self) -> tuple[int, float]:
         cells = self._seen.find(self._kept)
-        if cells.min() < 0:
-            return self._kept[cells.argmin()], 0
         counts = self._seen.counts[cells]
         bonus = self.optimism * self._sigma * np.sqrt(2 * math.log(self.samples_seen) / counts)
         best = (self._seen.means[cells] + bonus).argmax()
-        return self._kept[best], REPEATS * counts[best]
+        return self._kept[best], BATCH_SHARE * counts[best]

@@ -2,7 +2,8 @@
 
 import math
 from abc import abstractmethod
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -11,58 +12,39 @@ from lowrank_envs.support.checks import Floats, Ints
 
 from ...rewards.estimate import RewardEstimate
 from ...rewards.estimators import estimate_observations
-from ...rewards.observations import Observations
-from ..base import CHUNK, BanditAgent, of_tried
-from .pool import lower_bounds, pooled_noise_std
+from ...rewards.gibbs.sampler import USUAL_RANK
+from ..base import CHUNK
+from ..counting import WARM_UP, CountingAgent
 
-USUAL_RANK = 3
-"""The rank that a rival plans for when none is given."""
 LEAST_NOISE = 1e-3
 """The least σ, relative to the spread of the means, which keeps the rivals' linear systems well posed."""
-_FEWEST_PULLS = 4  # of the first stage, for an estimate to be made at all
 
 
-class TwoStageAgent(BanditAgent):
-    """Pulls ``exploration``·r·(m+n) entries uniformly, then adapts.
+@dataclass(kw_only=True, eq=False, repr=False)
+class TwoStageAgent(CountingAgent):
+    """Pulls ``exploration``·r·(m+n) entries uniformly, then adapts."""
 
-    Args:
-        env: the environment to learn from; None for an agent that is run by ``ask`` and ``tell``.
-        shape: (m, n). Our own bandit environments supply it.
-        rank: r. Left out, the first stage is planned for rank 3, and the rank estimated from it.
-        noise_std: σ; left out, it is estimated from the first stage.
-        exploration: the length of the first stage, in pulls for each parameter of the matrix.
-        seed: fixes the agent's random numbers.
-    """
-
-    saved: ClassVar = {"observations": "_seen"}
     cached: ClassVar = {"adapting": "_adapting", "sigma": "_sigma"}
-    transient: ClassVar = ("_first_stage",)
 
-    def __init__(
-        self,
-        env: Any,
-        shape: tuple[int, int] | None,
-        rank: int | None,
-        noise_std: float | None,
-        exploration: float,
-        seed: int | None,
-    ) -> None:
-        super().__init__(env, shape=shape, noise_std=noise_std, seed=seed)
+    rank: int | None = None
+    exploration: float = 4.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
         checks.require_memory(40 * self.n_arms, f"the dense estimates of {type(self).__name__}")
-        self.rank = None if rank is None else checks.matrix_rank(rank, self.shape)
-        exploration = checks.number(exploration, "exploration", strict=True)
-        self._first_stage = _FEWEST_PULLS + math.ceil(
-            exploration * (self.rank or USUAL_RANK) * sum(self.shape)
-        )
-        self._seen = Observations(self.shape)
+        self.rank = None if self.rank is None else checks.matrix_rank(self.rank, self.shape)
+        self.exploration = checks.number(self.exploration, "exploration", strict=True)
         self._adapting = False
         self._sigma = 0.0
+
+    @property
+    def _first_stage(self) -> int:
+        return WARM_UP + math.ceil(self.exploration * (self.rank or USUAL_RANK) * sum(self.shape))
 
     @abstractmethod
     def _begin(self, estimate: RewardEstimate) -> None:
         """Set up the second stage from the first."""
 
-    @abstractmethod
     def _adapt(self, cells: Ints, rewards: Floats) -> None:
         """Take in rewards of the second stage, which the observations already count."""
 
@@ -91,10 +73,3 @@ class TwoStageAgent(BanditAgent):
             return self._uniform(count, left if left > 0 else self._first_stage)
         arm, repeats = self._decide()
         return np.full(count or min(1 + int(repeats), CHUNK), arm)
-
-    def _best_arm(self) -> int:
-        seen = self._seen
-        return seen.arms.item(lower_bounds(seen, pooled_noise_std(seen)).argmax()) if seen.size else 0
-
-    def _scores(self, arms: Ints) -> Floats:
-        return of_tried(self._seen, lower_bounds(self._seen, pooled_noise_std(self._seen)), arms)

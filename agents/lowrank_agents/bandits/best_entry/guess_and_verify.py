@@ -5,7 +5,7 @@ The scheme is that of Karnin (2016), "Verification Based Solution for Structured
 
 import math
 from abc import abstractmethod
-from collections.abc import Sequence
+from dataclasses import dataclass
 from statistics import NormalDist
 from typing import Any, ClassVar, NamedTuple
 
@@ -15,23 +15,15 @@ from lowrank_envs.support import checks, factors
 from lowrank_envs.support.checks import Floats, Ints
 
 from ...rewards.gibbs import Posterior, Sampler
+from ...rewards.gibbs.posterior import DRAWS
 from ...rewards.interface import RewardModel
-from ...rewards.observations import Observations
+from ..counting import WARM_UP
 from .base import BYTES_FOR_EACH_ENTRY, UNFINISHED, VERIFIED, BestEntryAgent
 from .verification.noise import Expected, Noise
-from .verification.standings import CHALLENGE_PULLS
-from .verification.verifier import Verifier
+from .verification.verifier import CHALLENGE_PULLS, Verifier
 
-FIRST_PULLS = 40
-"""The first round has so many uniform pulls, and two for each level."""
-GROWTH = 0.25
-"""A later round adds this share to the samples."""
-SHORT_RUN = 32
-"""Draws of the posterior that plan a round."""
 LONG_RUN = 256
-"""Draws that confirm a stop on the model's word, or give intervals."""
-SAMPLED = 1 << 14
-"""The random entries that stand for a grid which is too large to read whole."""
+"""Draws of the posterior that confirm a stop on the model's word, or give intervals."""
 GUESSING_PULLS = 4
 """Pulls for each entry, after which a guess that must be verified anyway is not worth improving."""
 LARGEST_VERIFIED = 10**7
@@ -68,76 +60,48 @@ class Combination(NamedTuple):
 
 
 class Guess(NamedTuple):
-    """What the model makes of the rewards so far.
-
-    Attributes:
-        posterior: of every entry.
-        leader: the arm that it takes to be the best.
-        top: that arm's mean.
-        means: the mean of each cell.
-        noise_std: σ at the leader.
-        epsilon: the tolerance, given or by default.
-    """
+    """What the model makes of the rewards so far."""
 
     posterior: Posterior
-    leader: int
-    top: float
-    means: Floats
-    noise_std: float
-    epsilon: float
+    leader: int  # the arm that it takes to be the best
+    top: float  # that arm's mean
+    means: Floats  # of each cell
+    noise_std: float  # at the leader
+    epsilon: float  # given, or by default
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class GuessAndVerify(BestEntryAgent):
     """A search that finds a leader with the low-rank model, and then verifies it with none.
 
-    The verification is left out only if the user asserts the model and the data do not reject it. The
-    arguments are those of ``LowRankLUCB``.
+    The verification is left out only if the user asserts the model and the data do not reject it.
     """
 
     saved: ClassVar = {
-        "sampler": "_sampler",
         "verifier": "_verifier",
         "verifying": "_verifying",
         "model is sure": "_sure",
         "model is rejected": "_rejected",
         "rivals": "_rivals",
     }
+    cached: ClassVar = {"sampler": "_sampler"}
     transient: ClassVar = ("_verifiable",)
 
-    def __init__(
-        self,
-        env: Any = None,
-        *,
-        shape: Sequence[int] | None = None,
-        rank: int | None = None,
-        noise_std: float | None = None,
-        delta: float = 0.05,
-        epsilon: float | None = None,
-        certify: bool | None = None,
-        noise: str | None = None,
-        bounds: tuple[float | None, float | None] | None = None,
-        seed: int | None = None,
-    ) -> None:
-        super().__init__(
-            env,
-            shape=shape,
-            noise_std=noise_std,
-            delta=delta,
-            epsilon=epsilon,
-            noise=noise,
-            bounds=bounds,
-            seed=seed,
-        )
-        if certify not in (None, True, False):
-            raise ValueError(f"certify must be True, False or None, but got {certify!r}")
-        if certify:
+    rank: int | None = None
+    certify: bool | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.certify not in (None, True, False):
+            raise ValueError(f"certify must be True, False or None, but got {self.certify!r}")
+        if self.certify:
             checks.require_memory(BYTES_FOR_EACH_ENTRY * self.n_arms, f"verifying {self.n_arms:,} entries")
-        self.rank = None if rank is None else factors.checked_rank(rank, self.shape)
-        self.certify = rank is None if certify is None else bool(certify)
-        self._verifiable = bool(certify) or self.n_arms <= LARGEST_VERIFIED
-        self._sampler = Sampler(self.shape, self.rank, *self._stated)
-        self._round.plan_uniform(FIRST_PULLS + 2 * sum(self.shape))
-        self._verifier = Verifier(self.delta, self._stated)
+        self._verifiable = bool(self.certify) or self.n_arms <= LARGEST_VERIFIED
+        self.rank = None if self.rank is None else factors.checked_rank(self.rank, self.shape)
+        self.certify = self.rank is None if self.certify is None else bool(self.certify)
+        self._sampler = Sampler(self._seen, self.rank, self._stated)
+        self._round.plan_uniform(WARM_UP + 2 * sum(self.shape))
+        self._verifier = Verifier(self._seen, self.delta, self._stated)
         self._verifying = False
         self._sure = False
         self._rejected = False
@@ -150,8 +114,7 @@ class GuessAndVerify(BestEntryAgent):
         if self.done:
             return VERIFIED if self._seen.size == self.n_arms else AT_THE_CEILING
         if not (self._sure or self._verifying):
-            guess = f", so this is a guess by {ON_THE_MODEL}" if self.samples_seen else ""
-            return UNFINISHED + guess
+            return f"{UNFINISHED}, so this is a guess by {ON_THE_MODEL}" if self.samples_seen else UNFINISHED
         ground = ON_THE_MODEL if self._sure else f"the rewards so far, guided by {ON_THE_MODEL}"
         doubt = ", which the data do not quite follow" if self._rejected else ""
         if not self._verifying:
@@ -176,23 +139,23 @@ class GuessAndVerify(BestEntryAgent):
         seen = self._seen
         if not seen.total:
             raise ValueError("there are no rewards yet to rank the entries by")
-        errors = self._own_errors()
-        proven = seen.arms[factors.largest(seen.means - self._surprising() * errors, k)]
+        errors, surprising = self._own_errors()
+        proven = seen.arms[factors.largest(seen.means - surprising * errors, k)]
         model = self._model(LONG_RUN)
         arms = np.union1d(model.top(k), np.append(proven, self._best_arm()))
         means, lows, highs = model.summary(arms, level)
         cells = seen.find(arms)
-        surprises = (seen.means[cells] - means) / errors[cells] / self._surprising()
+        surprises = (seen.means[cells] - means) / errors[cells] / surprising
         repeated = seen.counts[cells] >= CHALLENGE_PULLS
         own = (cells >= 0) & ((surprises < -1) | repeated & (surprises > 1))
         ends = seen.means[cells] + np.outer([0, -z, z], errors[cells])
         table = np.where(own, np.clip(ends, seen.lowest, seen.highest), [means, lows, highs])
         order = np.lexsort((arms != self._best_arm(), -table[0]))[:k]
-        return [self._entry(int(arms[at]), *table[:, at].tolist()) for at in order]
-
-    @property
-    def _seen(self) -> Observations:
-        return self._sampler.seen
+        entries = np.transpose(np.unravel_index(arms[order], self.shape)).tolist()
+        lines = zip(entries, table.T[order].tolist(), strict=True)
+        if len(self.shape) == 2:
+            return [Entry(*levels, *line) for levels, line in lines]
+        return [Combination(tuple(levels), *line) for levels, line in lines]
 
     @property
     def _earning(self) -> bool:
@@ -208,7 +171,7 @@ class GuessAndVerify(BestEntryAgent):
         return Posterior(*self._sampler.fork(), draws)
 
     def _scores(self, arms: Ints) -> Floats:
-        return super()._scores(arms) if self._seen.flat else self._model(SHORT_RUN).means(arms)
+        return super()._scores(arms) if self._seen.flat else self._model(DRAWS).means(arms)
 
     def _guess(self, draws: int) -> Guess:
         posterior = Posterior(self._sampler, self.rng, draws)
@@ -223,13 +186,10 @@ class GuessAndVerify(BestEntryAgent):
         return self.done or (self._sure and not self._verifiable)
 
     def _end_round(self) -> None:
-        seen = self._seen
-        self._verifier.settle(seen)
+        self._verifier.settle()
         if self._may_hide_rare_rewards(self.n_arms):
             self._round.plan_uniform(math.ceil(self.samples_seen / 2))
-        elif self._verifying:
-            self._verify()
-        elif seen.flat:
+        elif self._verifying or self._seen.flat:
             self._verifying = True
             self._verify()
         else:
@@ -237,7 +197,7 @@ class GuessAndVerify(BestEntryAgent):
 
     def _consult_model(self) -> None:
         """Stop, begin to verify, or let the model go on."""
-        guess = self._guess(SHORT_RUN)
+        guess = self._guess(DRAWS)
         self._sure = self._judge(guess)
         if self._sure and not (self.certify or guess.posterior.rejected):
             guess = self._guess(LONG_RUN)
@@ -253,19 +213,16 @@ class GuessAndVerify(BestEntryAgent):
             self._verify(guess.posterior)
         else:
             gaps = np.maximum(guess.top - guess.means, 0) + guess.epsilon
-            self._verifier.bet(self._seen, gaps, guess.noise_std)
+            self._verifier.bet(gaps, guess.noise_std)
 
     def _verify(self, posterior: Posterior | None = None) -> None:
         seen = self._seen
         if len(self._verifier.expected.means) < seen.size and not seen.flat:
-            posterior = posterior or Posterior(self._sampler, self.rng, SHORT_RUN // 4)
+            posterior = posterior or Posterior(self._sampler, self.rng, DRAWS // 4)
             means = posterior.means(seen.arms)
-            self._verifier.expected = Expected(
-                means, posterior.held_out_errors(), posterior.noise_stds(means)
-            )
-        leader, arms, pulls, self._rivals = self._verifier.plan(
-            self.rng, seen, self._best_arm(), self._tolerance
-        )
+            noise_stds = posterior.noise_stds(means)
+            self._verifier.expected = Expected(means, posterior.held_out_errors(), noise_stds)
+        leader, self._rivals, arms, pulls = self._verifier.plan(self.rng, self._best_arm(), self._tolerance)
         self._sure &= leader == self._leader
         self._leader = leader
         self._round.plan(arms, pulls)
@@ -276,19 +233,10 @@ class GuessAndVerify(BestEntryAgent):
         """Whether some entry's own rewards put it clearly above the leader, or the leader clearly lower."""
         seen = self._seen
         excess = (seen.means - guess.top) * np.where(seen.arms == guess.leader, -1, 1) - guess.epsilon
-        return bool((excess > self._surprising() * self._own_errors()).any())
+        errors, surprising = self._own_errors()
+        return bool((excess > surprising * errors).any())
 
-    def _own_errors(self) -> Floats:
-        """The standard error of each cell's own mean, if it were near the top."""
-        seen = self._seen
-        return Noise(seen, int(seen.counts.argmax()), self._stated).errors
-
-    def _surprising(self) -> float:
-        """The standard errors by which hardly any of the cells would miss its mean."""
-        return -NormalDist().inv_cdf(CONTRADICTION / self._seen.size)
-
-    def _entry(self, arm: int, mean: float, low: float, high: float) -> Entry | Combination:
-        levels = tuple(int(level) for level in np.unravel_index(arm, self.shape))
-        if len(levels) == 2:
-            return Entry(levels[0], levels[1], mean, low, high)
-        return Combination(levels, mean, low, high)
+    def _own_errors(self) -> tuple[Floats, float]:
+        """The standard error of each cell's own mean, and how many of them no cell should be off by."""
+        noise = Noise(self._seen, int(self._seen.counts.argmax()), self._stated)
+        return noise.errors, -NormalDist().inv_cdf(CONTRADICTION / self._seen.size)

@@ -6,7 +6,8 @@ only the candidates, as successive elimination does (Even-Dar, Mannor and Mansou
 """
 
 import math
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -14,14 +15,14 @@ from lowrank_envs.support import checks
 from lowrank_envs.support.checks import Ints
 
 from ...rewards.estimators import estimate_observations
+from ...rewards.gibbs.sampler import GROWTH
 from ...rewards.interface import RewardModel
 from ...rewards.observations import Observations
-from .guess_and_verify import GROWTH, SAMPLED, Guess, GuessAndVerify
-
-FIRST_PULLS = 4
-"""The first epoch has so many uniform pulls for each row and column: about what a first estimate needs."""
+from ..base import CHUNK
+from .guess_and_verify import Guess, GuessAndVerify
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class SMEAE(GuessAndVerify):
     """In epochs, estimates the matrix and eliminates the entries that trail the estimated best.
 
@@ -37,21 +38,14 @@ class SMEAE(GuessAndVerify):
     paper's estimator and keeps the candidates within 2^−(ℓ+2) of the best. It stops when one is left or, if
     ``epsilon`` is given, when 2^−(ℓ+1) ≤ ε.
 
+    It needs a matrix. See ``BestEntryAgent`` for the other arguments.
+
     Args:
-        env: the environment to learn from; None for an agent that is run by ``ask`` and ``tell``.
-        shape: (rows, columns). Our own bandit environments supply it.
         rank: the rank of the matrix; left out, it is learned.
-        noise_std: the largest standard deviation of any entry's rewards; left out, it is learned.
-        delta: the chance of a wrong answer that is allowed.
-        epsilon: how far below the best the answer may be, in the rewards' units. Left out, it is a
-            fortieth of the estimated range of the means, but at least a twentieth of the noise.
         certify: whether to verify the answer with no model. Left out, it does unless ``rank`` or ``horizon``
             is given. If the data reject the model, it does in any case, but not before the horizon.
         constant: the paper's C, to run the algorithm as published.
         horizon: the number of steps T over which regret counts. It sets δ = 1/T², the paper's choice.
-        noise: a kind of noise, as for ``estimate_rewards``; left out, it is learned.
-        bounds: (low, high), the range of the means or the two values of the rewards; left out, it is learned.
-        seed: fixes the agent's random numbers.
 
     Attributes:
         epoch: the number of the epoch that is under way, or that would come next.
@@ -59,46 +53,23 @@ class SMEAE(GuessAndVerify):
 
     saved: ClassVar = {"epoch": "epoch", "candidates": "_candidates"}
 
-    def __init__(
-        self,
-        env: Any = None,
-        *,
-        shape: tuple[int, int] | None = None,
-        rank: int | None = None,
-        noise_std: float | None = None,
-        delta: float = 0.05,
-        epsilon: float | None = None,
-        certify: bool | None = None,
-        constant: float | None = None,
-        horizon: int | None = None,
-        noise: str | None = None,
-        bounds: tuple[float | None, float | None] | None = None,
-        seed: int | None = None,
-    ) -> None:
-        checks.number(delta, "delta", 0, 1, strict=True)
-        if constant is not None and (certify or noise not in (None, "gaussian")):
-            raise ValueError(
-                "constant= runs SME-AE as published, which takes neither certify=True nor noise="
-            )
-        super().__init__(
-            env,
-            shape=shape,
-            rank=rank,
-            noise_std=noise_std,
-            delta=delta if horizon is None else max(checks.whole(horizon, "horizon", 1), 2) ** -2.0,
-            epsilon=epsilon,
-            certify=False if constant is not None or (horizon and certify is None) else certify,
-            noise=noise,
-            bounds=bounds,
-            seed=seed,
-        )
-        self.constant = None if constant is None else checks.number(constant, "constant", strict=True)
-        self.horizon = None if horizon is None else int(horizon)
+    constant: float | None = None
+    horizon: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.constant is not None and (self.certify or self.noise not in (None, "gaussian")):
+            raise ValueError("constant= runs SME-AE as published, which takes no certify=True or noise=")
+        if self.horizon is not None:
+            checks.number(self.delta, "delta", 0, 1, strict=True)
+            self.horizon = checks.whole(self.horizon, "horizon", 1)
+            self.delta = max(self.horizon, 2) ** -2.0
+        if self.certify is None and (self.horizon or self.constant is not None):
+            self.certify = False
+        super().__post_init__()
         self.epoch = 1
         self._candidates = np.empty(0, np.int64)  # as published, from the second epoch on
-        if constant is None:
-            self._round.plan_uniform(FIRST_PULLS * sum(self.shape))
-        else:
+        if self.constant is not None:
+            self.constant = checks.number(self.constant, "constant", strict=True)
             checks.require_memory(16 * self.n_arms, "the candidates of the published SME-AE")
             self._round.plan_uniform(self._published_length())
 
@@ -118,15 +89,16 @@ class SMEAE(GuessAndVerify):
     def _earning(self) -> bool:
         return not self.certify and self.samples_seen < (self.horizon or 0)
 
-    def _first_leader(self) -> int:
-        if self.constant is None or self._seen.flat:
-            return super()._first_leader()
+    def _best_arm(self) -> int:
+        if self.constant is None or self._leader is not None or self._seen.flat:
+            return super()._best_arm()
         return int(self._model(0).top()[0])
 
     def _model(self, draws: int) -> RewardModel:
         if self.constant is None:
             return super()._model(draws)
-        return estimate_observations(self._seen, self.rank, "spectral", self.noise_std, bounds=self.bounds)
+        bounds = self._stated.bounds
+        return estimate_observations(self._seen, self.rank, "spectral", self.noise_std, bounds=bounds)
 
     def _end_round(self) -> None:
         if self.constant is not None:
@@ -154,12 +126,10 @@ class SMEAE(GuessAndVerify):
 
     def _within(self, guess: Guess, epsilon: float, errors: float, size: int) -> tuple[Ints, int]:
         """Fewer than ``size`` at random of the rivals within so many standard errors, and their number."""
-        parts = []
-        count = 0.0
-        for arms, shortfalls, weight in guess.posterior.rivals(guess.leader, epsilon, max(size, SAMPLED)):
-            parts.append(arms[shortfalls < errors])
-            count += weight * len(parts[-1])
-        return self.rng.permutation(np.concatenate(parts))[: size - 1], min(round(count), self.n_arms - 1)
+        arms, shortfalls, weights = guess.posterior.rivals(guess.leader, epsilon, max(size, CHUNK))
+        within = shortfalls < errors
+        count = min(round(weights[within].sum()), self.n_arms - 1)
+        return self.rng.permutation(arms[within])[: size - 1], count
 
     def _published_length(self) -> int:
         size = 4 ** (self.epoch + 2) * sum(self.shape)
@@ -176,5 +146,5 @@ class SMEAE(GuessAndVerify):
         if not self._rivals or 2 * radius <= (self.epsilon or 0):
             self._stop()
         else:
-            self._sampler.seen = Observations(self.shape)
+            self._seen = Observations(self.shape)
             self._round.plan_uniform(self._published_length())

@@ -1,51 +1,45 @@
 """Explore, then commit (section 4 of the paper)."""
 
 import math
-from typing import Any, ClassVar
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
 
 from lowrank_envs.support import checks
 from lowrank_envs.support.checks import Floats, Ints
 
 from ...rewards.estimators import METHODS, estimate_observations
 from ...rewards.interface import RewardModel
-from ...rewards.observations import Observations
-from ..base import BanditAgent
+from ..counting import CountingAgent
 
 
-class ExploreThenCommit(BanditAgent):
+@dataclass(kw_only=True, eq=False, repr=False)
+class ExploreThenCommit(CountingAgent):
     """Samples uniformly for ``constant``·T^⅔·(m+n)^⅓ rounds, then plays the best entry of the estimate.
 
+    See ``BanditAgent`` for the other arguments.
+
     Args:
-        env: the bandit to learn from; None for an agent that is run by ``ask`` and ``tell``.
-        shape: (m, n). Our own bandit environments supply it.
         rank: the rank of the estimate; left out, it is chosen from the data.
-        noise_std: the standard deviation of the noise; left out, it is estimated.
         horizon: T, the number of rounds; left out, the length of the first ``learn``.
         constant: the factor on the length of the exploration.
         method: ``"refined"``, or ``"spectral"`` to commit by the paper's estimator.
-        seed: fixes the agent's random numbers.
     """
 
-    saved: ClassVar = {"observations": "_seen", "committed": "_committed"}
+    saved: ClassVar = {"committed": "_committed"}
 
-    def __init__(
-        self,
-        env: Any = None,
-        *,
-        shape: tuple[int, int] | None = None,
-        rank: int | None = None,
-        noise_std: float | None = None,
-        horizon: int | None = None,
-        constant: float = 1.0,
-        method: str = "refined",
-        seed: int | None = None,
-    ) -> None:
-        super().__init__(env, shape=shape, noise_std=noise_std, seed=seed)
-        self.rank = None if rank is None else checks.matrix_rank(rank, self.shape)
-        self.horizon = None if horizon is None else checks.whole(horizon, "horizon", 1)
-        self.constant = checks.number(constant, "constant", strict=True)
-        self.method = checks.one_of(method, "method", METHODS)
-        self._seen = Observations(self.shape)
+    rank: int | None = None
+    horizon: int | None = None
+    constant: float = 1.0
+    method: str = "refined"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.rank = None if self.rank is None else checks.matrix_rank(self.rank, self.shape)
+        self.horizon = None if self.horizon is None else checks.whole(self.horizon, "horizon", 1)
+        self.constant = checks.number(self.constant, "constant", strict=True)
+        checks.one_of(self.method, "method", METHODS)
         self._committed: int | None = None
 
     @property
@@ -63,7 +57,7 @@ class ExploreThenCommit(BanditAgent):
         if self._seen.total < self.exploration_length:
             return self._uniform(count, self.exploration_length - self._seen.total)
         self._committed = self._best_arm()
-        return self._repeat(self._committed, count)
+        return np.full(count or self._as_many_again(), self._committed)
 
     def _observe(self, arms: Ints, rewards: Floats) -> None:
         if self._committed is None:

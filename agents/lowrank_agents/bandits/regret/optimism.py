@@ -29,11 +29,6 @@ class Beliefs(NamedTuple):
     variances: Floats
     noises: Floats | float
 
-    @property
-    def lows(self) -> Floats:
-        """What each mean surely is at least: two standard errors less."""
-        return self.means - 2 * np.sqrt(self.variances)
-
 
 def counted_share(sampler: Sampler) -> float:
     """The sampler's own moves explore the rest, but less well where noise hides a component."""

@@ -1,11 +1,7 @@
-"""Gibbs sampling of the reward model, for the agents.
+"""Gibbs sampling of the reward model: ``Sampler`` runs sweeps, and ``Posterior`` sums up many."""
 
-``Sampler`` runs sweeps as the observations grow. ``Moments`` reads one sweep, cheaply enough for every
-decision, and ``Posterior`` sums up many.
-"""
-
-from .moments import Moments
+from .link import Stated
 from .posterior import Posterior
 from .sampler import Sampler
 
-__all__ = ["Moments", "Posterior", "Sampler"]
+__all__ = ["Posterior", "Sampler", "Stated"]

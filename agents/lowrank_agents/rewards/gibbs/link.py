@@ -1,19 +1,40 @@
-"""The scale on which the sampler works: the means themselves, or the logarithm or logit that the fit offers.
+"""The scale on which the sampler works: the means themselves, or the logarithm that the fit offers.
 
-Under a curved link, the model is Gaussian on the transformed means of the cells. The link is chosen by the
+Under a log link, the model is Gaussian on the transformed means of the cells. The link is chosen by the
 profile likelihood of Box and Cox (1964), "An Analysis of Transformations". Here η rises with the reward.
 """
 
 import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from lowrank_envs.support.checks import Floats
 
-from .. import links
-from ..likelihood import IDENTITY, LOG, Likelihood, mean_of, predictor_of, slope_at
+from .. import kinds, links
+from ..likelihood import BERNOULLI, IDENTITY, LOG, Likelihood, mean_of, slope_at
 from ..observations import Observations
+
+
+class Stated(NamedTuple):
+    """What the user says of the rewards; None is learned."""
+
+    noise_std: float | None = None
+    noise: str | None = None
+    bounds: kinds.Bounds | None = None
+
+    def require_possible(self, seen: Observations, rewards: Floats) -> None:
+        """Refuse further rewards that the stated kind of noise cannot give."""
+        if self.noise in (None, "gaussian"):
+            return
+        values = np.append(rewards, [seen.lowest, seen.highest] if seen.total else [])
+        together = Observations.of((1,), np.zeros(len(values), np.int64), values)
+        kind = kinds.from_values(together, self.noise, self.bounds)
+        if kind.kind == BERNOULLI and not kind.low <= values.min() <= values.max() <= kind.high:
+            raise ValueError(
+                f"noise='bernoulli' needs rewards within bounds={self.bounds}, "
+                f"but they span [{values.min():g}, {values.max():g}]"
+            )
 
 
 def direction(link: Likelihood) -> float:
@@ -26,8 +47,7 @@ def to_link(link: Likelihood, means: Any) -> Any:
     if link.link == IDENTITY:
         return means
     with np.errstate(divide="ignore"):
-        position = np.clip((means - link.origin) / link.unit, 0, 1)
-        return direction(link) * predictor_of(link._replace(origin=0.0, unit=1.0), position)
+        return direction(link) * np.log(np.clip((means - link.origin) / link.unit, 0, 1))
 
 
 def from_link(link: Likelihood, predictors: Any) -> Any:
@@ -37,8 +57,6 @@ def from_link(link: Likelihood, predictors: Any) -> Any:
 
 def transformed(link: Likelihood, seen: Observations) -> tuple[Floats, Floats]:
     """Each cell's mean on the link's scale, and its scatter there by the delta method."""
-    if link.link == IDENTITY:
-        return seen.means, seen.scatters
     return to_link(link, seen.means), seen.scatters / slope_at(link, seen.means) ** 2
 
 
@@ -49,16 +67,14 @@ def holds(link: Likelihood, seen: Observations) -> bool:
 
 
 def best_link(likelihood: Likelihood, seen: Observations, current: Likelihood) -> Likelihood:
-    """The likelihood or its curved form. One like the ``current`` keeps that one's range, if it holds."""
-    candidates = [likelihood]
-    if not seen.two_valued and np.ptp(seen.means):
-        for curved in links.curved(likelihood, seen):
-            same = curved.link == current.link and holds(current, seen)
-            if curved.link == LOG or math.isfinite(
-                likelihood.high - likelihood.low
-            ):  # a logit needs two bounds
-                candidates.append(current if same else curved)
-    return max((link for link in candidates if holds(link, seen)), key=lambda link: _evidence(link, seen))
+    """The likelihood, or its form with a log link. A ``current`` log link keeps its range, if that holds."""
+    if seen.two_valued or not np.ptp(seen.means):
+        return likelihood
+    logs = [link for link in links.curved(likelihood, seen) if link.link == LOG]
+    if logs and current.link == LOG and holds(current, seen):
+        logs = [current]
+    candidates = [link for link in (likelihood, *logs) if holds(link, seen)]
+    return max(candidates, key=lambda link: _evidence(link, seen))
 
 
 def _evidence(link: Likelihood, seen: Observations) -> float:

@@ -7,12 +7,13 @@ factors, and a residual for each entry. ``priors`` has the equation.
 
 import copy
 import math
+from functools import cached_property
 from itertools import pairwise
 from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
-from lowrank_envs.support import checks, factors
+from lowrank_envs.support import checks
 from lowrank_envs.support.checks import Floats, Ints
 
 from .. import kinds
@@ -21,16 +22,17 @@ from ..observations import Observations
 from ..priors import Units, share_concentration, units_of
 from ..residual import cell_weight, own_share
 from . import sweeps
-from .link import best_link, holds, to_link, transformed
+from .link import Stated, best_link, holds, to_link, transformed
+from .moments import Moments
 
-FIRST_RANK = 3
-"""The components to start with, when no rank is given."""
+USUAL_RANK = 3
+"""The components to start with, or to plan for, when no rank is given."""
 LARGEST_RANK = 12
 """The most components that are added; the residual takes what further ones would."""
 BURN_IN = 50
 """Sweeps when all the data are new; fewer in proportion when only some are."""
-RETUNE_GROWTH = 1.25
-"""The priors and the likelihood are learned again whenever the data have grown by this factor."""
+GROWTH = 0.25
+"""Once the data have grown by this share, the priors and the likelihood are learned again."""
 FEW_LEVELS = 3.0
 """Imagined levels of typical size, which make the priors of the effects and of the loadings proper."""
 HIDDEN_LEVELS = 80.0
@@ -47,33 +49,23 @@ _RESTART_CHANGE = 10.0  # a change of this factor in the rewards' variance makes
 
 
 class WeightedCells(NamedTuple):
-    """The cells as Gaussian observations, on the link's scale.
+    """The cells as Gaussian observations, on the link's scale."""
 
-    Attributes:
-        levels: (factors, cells), with the levels of all factors numbered in one run.
-        counts: the rewards of each cell, discounted for outliers.
-        means: their mean.
-        spreads: the factor on σ² and τ² at each cell.
-    """
-
-    levels: Ints
-    counts: Floats
+    levels: Ints  # (factors, cells), with the levels of all factors numbered in one run
+    counts: Floats  # discounted for outliers
     means: Floats
-    spreads: Floats
+    spreads: Floats  # the factor on σ² and τ²
 
 
 class Sampler:
     """Gibbs sampling of the reward model. With no rank given, it adds a component whenever none is spare.
 
     Args:
-        shape: the number of levels of each factor.
-        rank: the number of components; left out, it is learned.
-        noise_std: σ; left out, it is learned.
-        noise: a kind of noise, as for ``estimate_rewards``; left out, it is learned.
-        bounds: the least and the most that a mean can be; left out, they are learned.
+        seen: the observations. Add to them, then call ``advance``.
+        rank: the number of components; None to learn it.
+        stated: what the user says of the rewards.
 
     Attributes:
-        seen: the observations. Add to them, then call ``advance``.
         link: the kind of reward with its link, as last learned. All that follows is on the link's scale.
         likelihood: the kind of reward on that scale.
         vectors: the latest sample of each level's effect and loadings, factor after factor.
@@ -87,7 +79,6 @@ class Sampler:
         cells: the cells as the latest sweep weighed them.
     """
 
-    saved: ClassVar = {"observations": "seen"}
     cached: ClassVar = {
         name.strip("_"): name
         for name in (
@@ -95,22 +86,14 @@ class Sampler:
             *("_units", "_scatter", "_swept_at", "_tuned_at"),
         )
     }
-    transient: ClassVar = ("starts", "cells", "_rank", "_noise_std", "_asserted")
+    transient: ClassVar = ("seen", "starts", "cells", "moments", "_rank", "stated")
     cells: WeightedCells
 
-    def __init__(
-        self,
-        shape: tuple[int, ...],
-        rank: int | None = None,
-        noise_std: float | None = None,
-        noise: str | None = None,
-        bounds: kinds.Bounds | None = None,
-    ) -> None:
-        self.seen = Observations(shape)
-        self._rank = None if rank is None else factors.checked_rank(rank, self.seen.shape)
-        self._noise_std = noise_std
-        self._asserted = kinds.checked_settings(noise, bounds)
-        self._require_memory(self.seen.shape)
+    def __init__(self, seen: Observations, rank: int | None, stated: Stated) -> None:
+        self.seen = seen
+        self._rank = rank
+        self.stated = stated
+        self._require_memory(seen.shape)
         self.link = Likelihood()
         self.likelihood = Likelihood()
         self.offset = 0.0
@@ -121,7 +104,7 @@ class Sampler:
         self._scatter = (0.0, 0.0)  # within cells, and its degrees of freedom; none where σ² is known
         self._swept_at = 0
         self._tuned_at = 0
-        self._lay_out(np.zeros((sum(shape), 1 + (self._rank or min(FIRST_RANK, self._largest_rank)))))
+        self._lay_out(np.zeros((sum(seen.shape), 1 + (rank or min(USUAL_RANK, self._largest_rank)))))
 
     def _lay_out(self, vectors: Floats) -> None:
         self.starts: Ints = np.cumsum((0, *self.seen.shape))
@@ -139,10 +122,10 @@ class Sampler:
         """The share of a reward's variance that is noise."""
         return self.noise / (self.noise + self.signal)
 
-    @property
-    def link_holds(self) -> bool:
-        """Whether the link can take all the rewards. If not, the next ``advance`` finds another."""
-        return holds(self.link, self.seen)
+    @cached_property
+    def moments(self) -> Moments:
+        """Of any entries, by the latest sweep: cheap enough for every decision."""
+        return Moments(self.offset, self.centres, self.roots, self.starts)
 
     def advance(self, rng: np.random.Generator, least: int = 1, effects_lead: bool = False) -> None:
         """Move to a new sample, by more sweeps the more of the data are new. Needs one observation.
@@ -153,7 +136,7 @@ class Sampler:
             effects_lead: expect effects, and interactions or a residual only as far as the data show them.
         """
         total = self.seen.total
-        retuned = total > RETUNE_GROWTH * self._tuned_at or not self.link_holds
+        retuned = total > (1 + GROWTH) * self._tuned_at or not holds(self.link, self.seen)
         if retuned:
             self._tune(rng)
         count = least + int(BURN_IN * (1 - self._swept_at / total))
@@ -162,6 +145,7 @@ class Sampler:
             self._lay_out(np.column_stack([self.vectors, self._small_loadings(rng, 1)]))
             self._sweep(rng, count, effects_lead)
         self._swept_at = total
+        vars(self).pop("moments", None)
 
     def weigh(self) -> WeightedCells:
         """The cells as they are now, under the likelihood, about the latest sample."""
@@ -172,9 +156,8 @@ class Sampler:
         spreads = np.ones(seen.size)
         if self.likelihood.kind:
             errors = means - self.offset - sweeps.predict(self.vectors, levels)
-            spreads *= self.spreads(
-                means - errors * (1 - own_share(counts, self.noise, self.residual)), counts
-            )
+            fitted = means - errors * (1 - own_share(counts, self.noise, self.residual))
+            spreads *= self.spreads(fitted, counts)
             squares = scatters / self.noise + errors**2 * cell_weight(counts, self.noise, self.signal)
             counts = counts * outlier_weight(self.likelihood, squares / spreads, counts)
         return WeightedCells(levels, counts, means, spreads)
@@ -273,7 +256,8 @@ class Sampler:
         last_variance = self._units.variance
         self._learn_likelihood()
         means, scatters = transformed(self.link, seen)
-        self._units = units_of(seen, self._noise_std)
+        noise_std = self.stated.noise_std
+        self._units = units_of(seen, noise_std)
         if self.link.link != IDENTITY:
             self._units = Units(float(means.mean()), float(means.var() + scatters.sum() / seen.total))
         centre, variance = self._units
@@ -290,8 +274,10 @@ class Sampler:
         cells = self.weigh()
         scatter = float(np.sum(scatters * cells.counts / seen.counts / cells.spreads))
         self._scatter = (scatter + imagined, seen.repeats + 1.0)
-        if (known := self._known_noise()) is not None:
-            self.noise = max(known, LEAST_NOISE * variance)
+        if self.likelihood.kind == BERNOULLI:
+            noise_std = math.sqrt(variance_function(self.likelihood, centre))
+        if noise_std is not None:
+            self.noise = max(noise_std**2, LEAST_NOISE * variance)
             self._scatter = (0.0, 0.0)
         from_noise = self.noise * float(np.mean(cells.spreads / seen.counts))
         error = min(from_noise, variance) * math.sqrt(2 / seen.size)
@@ -301,25 +287,17 @@ class Sampler:
         self._tuned_at = seen.total
 
     def _learn_likelihood(self) -> None:
-        noise, bounds = self._asserted
-        current = self.link
-        if self._noise_std is None:
-            self.link = kinds.from_repeats(self.seen, noise, bounds)
+        noise_std, noise, bounds = self.stated
+        if noise_std is None:
+            self.likelihood = kinds.from_repeats(self.seen, noise, bounds)
         else:
-            self.link = kinds.from_values(
-                self.seen, noise or (None if self._noise_std else "gaussian"), bounds
-            )
-        self.likelihood = self.link
-        if self._noise_std is None and noise in (None, "skewed"):
-            self.link = best_link(self.likelihood, self.seen, current)
+            kind = "gaussian" if noise is None and noise_std == 0 else noise
+            self.likelihood = kinds.from_values(self.seen, kind, bounds)
+        may_curve = noise_std is None and noise in (None, "skewed")
+        self.link = best_link(self.likelihood, self.seen, self.link) if may_curve else self.likelihood
         if self.link.link != IDENTITY:
             ends = to_link(self.link, np.array([self.likelihood.low, self.likelihood.high]))
             self.likelihood = Likelihood(GAUSSIAN, *ends.tolist())
-
-    def _known_noise(self) -> float | None:
-        if self.likelihood.kind == BERNOULLI:
-            return float(variance_function(self.likelihood, self._units.centre))
-        return None if self._noise_std is None else self._noise_std**2
 
     def _small_loadings(self, rng: np.random.Generator, count: int) -> Floats:
         return rng.normal(0, math.sqrt(_FIRST_SHARE * self._loading_variance), (len(self.vectors), count))

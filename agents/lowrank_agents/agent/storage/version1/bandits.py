@@ -8,59 +8,35 @@ from ....rewards.observations import state_from_sums
 from .shared import Migration, Tree
 
 
-def observations_state(old: Tree, shape: tuple[int, ...]) -> Tree:
-    """The state of ``Observations``, from the cells of a low-rank agent or the arm table of a baseline."""
-    if "_places" in old:
-        rows, columns = old["_places"][:, : old["size"]]
-        counts, means = old["_moments"][:, : old["size"]]
-        return state_from_sums(shape, rows * shape[1] + columns, counts, means, old["scatter"], old["binary"])
-    tried = old["counts"] > 0
-    return state_from_sums(
-        shape, old["arms"][tried], old["counts"][tried], old["means"][tried], old["scatter"], binary=False
-    )
-
-
-def sampler_state(chain: Tree, shape: tuple[int, ...]) -> Tree:
-    """The state of ``Sampler``, from a chain. It keeps the observations, and samples them anew."""
-    return {"observations": observations_state(chain["cells"], shape)}
-
-
-def _bandit(old: Tree, agent: Any) -> Tree:
-    return {"contextual": old["contextual"], "asked by row": old["contextual"]}
-
-
-def _low_rank_thompson(old: Tree, agent: Any) -> Tree:
-    return {"sampler": sampler_state(old["_chain"], agent.shape)}
+def _counting(old: Tree, agent: Any) -> Tree:
+    """The observations, from the arm table of a baseline or the cells of a low-rank agent."""
+    if "_table" in old:
+        table = old["_table"]
+        arms, counts, means = (table[name][table["counts"] > 0] for name in ("arms", "counts", "means"))
+        # The table did not say whether the rewards were 0 or 1, but their sums and scatter show it.
+        ones = counts * means
+        binary = np.allclose(ones, ones.round()) and np.isclose(table["scatter"], ones @ (1 - means))
+    else:
+        table = old["_chain"]["cells"] if "_chain" in old else old["_cells"]
+        rows, columns = table["_places"][:, : table["size"]]
+        counts, means = table["_moments"][:, : table["size"]]
+        arms = rows * agent.shape[1] + columns
+        binary = table["binary"]
+    return {"observations": state_from_sums(agent.shape, arms, counts, means, table["scatter"], bool(binary))}
 
 
 def _index_agent(old: Tree, agent: Any) -> Tree:
     table = old["_table"]
-    new: Tree = {"observations": observations_state(table, agent.shape)}
     if old["_per_row"]:
         played = table["arms"][: table["width"]]
-        new["column order"] = np.append(played, np.setdiff1d(np.arange(agent.shape[1]), played))
-    elif agent.subset is not None:
-        new["pool"] = {"subset": np.sort(table["arms"]), "queue": table["arms"]}
-    return new
-
-
-def _two_stage(old: Tree, agent: Any) -> Tree:
-    return {"observations": observations_state(old["_cells"], agent.shape)}
-
-
-def _lrb(old: Tree, agent: Any) -> Tree:
-    return {"kept": old["_kept"]}
-
-
-def _explore_then_commit(old: Tree, agent: Any) -> Tree:
-    return {"observations": observations_state(old["_cells"], agent.shape), "committed": old["_committed"]}
+        return {"column order": np.append(played, np.setdiff1d(np.arange(agent.shape[1]), played))}
+    return {"pool": {"subset": np.sort(table["arms"]), "queue": table["arms"]}} if agent.subset else {}
 
 
 MIGRATIONS: dict[str, Migration] = {
-    "BanditAgent": _bandit,
-    "LowRankThompson": _low_rank_thompson,
+    "BanditAgent": lambda old, agent: {"contextual": old["contextual"], "asked by row": old["contextual"]},
+    "CountingAgent": _counting,
     "IndexAgent": _index_agent,
-    "TwoStageAgent": _two_stage,
-    "LRB": _lrb,
-    "ExploreThenCommit": _explore_then_commit,
+    "LRB": lambda old, agent: {"kept": old["_kept"]},
+    "ExploreThenCommit": lambda old, agent: {"committed": old["_committed"]},
 }

@@ -2,10 +2,6 @@
 
 from typing import Any
 
-import numpy as np
-
-from ....rewards.observations import state_from_sums
-from .bandits import observations_state, sampler_state
 from .shared import Migration, Tree
 
 
@@ -30,14 +26,9 @@ def _guess_and_verify(old: Tree, agent: Any) -> Tree:
     }
 
 
-def _low_rank_lucb(old: Tree, agent: Any) -> Tree:
-    return {"sampler": sampler_state(old["_chain"], agent.shape)}
-
-
 def _sme_ae(old: Tree, agent: Any) -> Tree:
     told = old["_cells"]["total"]
     return {
-        "observations": observations_state(old["_cells"], agent.shape),
         "round": {"size": old["_wanted"], "told": told},
         "epoch": old["epoch"],
         "candidates": old["_candidates"],
@@ -45,22 +36,9 @@ def _sme_ae(old: Tree, agent: Any) -> Tree:
     }
 
 
-def _lucb(old: Tree, agent: Any) -> Tree:
-    """The table did not say whether the rewards were 0 or 1, but their sums and scatter show it."""
-    table = old["_table"]
-    tried = table["counts"] > 0
-    counts = table["counts"][tried]
-    means = table["means"][tried]
-    ones = counts * means
-    binary = np.allclose(ones, ones.round()) and np.isclose(table["scatter"], ones @ (1 - means))
-    seen = state_from_sums(agent.shape, table["arms"][tried], counts, means, table["scatter"], bool(binary))
-    return {"observations": seen, "arms": table["arms"] if len(tried) < agent.n_arms else None}
-
-
 MIGRATIONS: dict[str, Migration] = {
     "BestEntryAgent": _search,
     "GuessAndVerify": _guess_and_verify,
-    "LowRankLUCB": _low_rank_lucb,
     "SMEAE": _sme_ae,
-    "LUCB": _lucb,
+    "LUCB": lambda old, agent: {"arms": old["_table"]["arms"]},
 }

@@ -13,8 +13,14 @@ def _search(state: Tree, agent: Any) -> Tree:
     return state | {"round": planned | {"ends": 1 + np.arange(len(planned.get("arms", ())))}}
 
 
-def _sme_ae(state: Tree, agent: Any) -> Tree:
-    return state | {"sampler": {"observations": state["observations"]}}
+def _counting(state: Tree, agent: Any) -> Tree:
+    """A sampler held the observations."""
+    return state | {"observations": state.get("sampler", state)["observations"]}
 
 
-MIGRATIONS: dict[str, Migration] = {"BestEntryAgent": _search, "SMEAE": _sme_ae}
+def _lucb(state: Tree, agent: Any) -> Tree:
+    arms = state["arms"]
+    return state | {"pool": {"subset": np.sort(arms), "queue": arms}} if agent.subset else state
+
+
+MIGRATIONS: dict[str, Migration] = {"CountingAgent": _counting, "BestEntryAgent": _search, "LUCB": _lucb}

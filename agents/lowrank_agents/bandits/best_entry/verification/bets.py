@@ -22,8 +22,6 @@ from lowrank_envs.support.checks import Floats, Ints
 
 from ....rewards.observations import Observations
 
-BELOW = 1.0
-ABOVE = -1.0
 KEPT = 1 << 13
 """Batches are folded once there are more than so many."""
 
@@ -32,7 +30,7 @@ class Bets:
     """The batches on which a stake was placed, one for each cell and round.
 
     Args:
-        side: ``BELOW`` to bet that means are below the level, or ``ABOVE``.
+        side: the sign in z: 1 to bet that means are below the level, and −1 that they are above it.
         first_stake: the stake on each reward that comes before any ``place``.
     """
 
@@ -49,20 +47,15 @@ class Bets:
         self.side = side
         self._cells = np.empty(0, np.int64)
         self._batches = np.empty((3, 0))  # the count, the mean and the stake κ of each
-        self._folded = np.empty(
-            (7, 0)
-        )  # each cell's six coefficients of that bound, and its least log wealth
+        self._folded = np.empty((7, 0))  # each cell's six coefficients of that bound, and its floor
         self._origin = 0.0  # levels and means are measured from here in it, so that a large offset cancels
         self._open = np.empty((3, 0))  # each cell's count and mean as the round began, and its stake
         self._new_stake = first_stake
 
     def place(self, seen: Observations, stakes: Floats, new_stake: float) -> None:
-        """Bet on the rewards that come from now on.
+        """Bet on the rewards that come from now on: ``stakes`` on the cells, and ``new_stake`` on new ones.
 
-        Args:
-            seen: the rewards so far.
-            stakes: for each cell, κ for one reward: at best, its distance from the level in deviations.
-            new_stake: the same for an entry that has no reward yet.
+        Each is κ for one reward: at best, the entry's distance from the level in deviations.
         """
         self._open = np.array([seen.counts, seen.means, stakes])
         self._new_stake = new_stake

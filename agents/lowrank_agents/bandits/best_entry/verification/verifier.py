@@ -7,24 +7,24 @@ a leader. So there is no union bound over the rivals, and guesses at the means a
 
 import math
 from collections.abc import Callable
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
 import numpy as np
 
 from lowrank_envs.support.checks import Floats, Ints
 
+from ....rewards.gibbs import Stated
 from ....rewards.observations import Observations
-from ..rounds import untried
-from .bets import ABOVE, BELOW, Bets
-from .noise import LEAST_REPEATS, Expected, Noise, Stated
-from .standings import challenged, cheapest_margin
+from ...counting import untried
+from .bets import Bets
+from .noise import LEAST_REPEATS, Expected, Noise
 
 LEADERS_SHARE = 0.1
 """The share of δ that goes to the leaders. The rivals get most, as they are many and cost most."""
 LARGEST_STAKE = 3.0
 """A larger stake would gain little more where the guess is right, and lose more where it is wrong."""
-LEAST_GAP = 0.25
-"""The gap bet on, in standard errors, where a rival seems level with the bar: a little, but not nothing."""
+CHALLENGE_PULLS = 3
+"""The pulls that an entry needs to take the lead: by then, one outlier shows in its variance."""
 BATCH_SCORE = 0.5
 """The score expected of a batch. Smaller batches waste less evidence, and take more rounds."""
 GROWTHS = (0.03, 0.5)
@@ -32,25 +32,9 @@ GROWTHS = (0.03, 0.5)
 TIES = 100
 """Means that differ by fewer than so many of the least deviations are equal."""
 
-Tolerance = Callable[[float, float], float]
-"""ε, from the range of the means and the deviation of the noise."""
-
-
-class NextRound(NamedTuple):
-    """The leader's arm, some arms with the pulls of each (none if it is verified), and the rivals left."""
-
-    leader: int
-    arms: Ints
-    pulls: Floats
-    rivals: int
-
 
 class Verifier:
-    """Keeps the bets on every entry, and plans each round of a verification.
-
-    Args:
-        delta: the chance of a wrong answer that is allowed.
-        stated: what the user says of the rewards.
+    """Keeps the bets on every entry of ``seen``, and plans each round of a verification at the level δ.
 
     Attributes:
         expected: the model's guesses at the cells, as far as it has been asked.
@@ -62,46 +46,51 @@ class Verifier:
         "leaders": "_leaders",
     }
     cached: ClassVar = {"expected": "expected"}
+    transient: ClassVar = ("_seen",)
 
-    def __init__(self, delta: float, stated: Stated) -> None:
+    def __init__(self, seen: Observations, delta: float, stated: Stated) -> None:
         self.delta = delta
         self.stated = stated
         self.expected = Expected()
-        self._on_rivals = Bets(BELOW, first_stake=1.0)  # with nothing known, on a gap of one deviation
-        self._on_leaders = Bets(ABOVE, first_stake=0.0)
+        self._seen = seen
+        self._on_rivals = Bets(side=1, first_stake=1.0)  # with nothing known, on a gap of one deviation
+        self._on_leaders = Bets(side=-1, first_stake=0.0)
         self._leaders: list[int] = []  # the arms that have led, in order
 
-    def settle(self, seen: Observations) -> None:
+    def settle(self) -> None:
         """Close the bets of the round that is over."""
-        self._on_rivals.settle(seen)
-        self._on_leaders.settle(seen)
+        self._on_rivals.settle(self._seen)
+        self._on_leaders.settle(self._seen)
 
-    def bet(self, seen: Observations, gaps: Floats, deviation: float) -> None:
+    def bet(self, gaps: Floats, deviation: float) -> None:
         """Bet on a round that the model has planned, in which cells seem so far below the bar."""
-        stakes = _stakes(gaps, deviation) if deviation else np.full(seen.size, LARGEST_STAKE)
-        self._on_rivals.place(seen, stakes, float(np.median(stakes)))
+        stakes = _stakes(gaps, deviation) if deviation else np.full(len(gaps), LARGEST_STAKE)
+        self._on_rivals.place(self._seen, stakes, float(np.median(stakes)))
 
     def plan(
-        self, rng: np.random.Generator, seen: Observations, leader: int, tolerance: Tolerance
-    ) -> NextRound:
-        """Judge the evidence, and plan the next round.
+        self, rng: np.random.Generator, leader: int, tolerance: Callable[[float, float], float]
+    ) -> tuple[int, int, Ints, Floats]:
+        """Judge the settled bets, and place those of the next round.
 
         Args:
             rng: orders the untried entries.
-            seen: all rewards, with the bets on them settled.
             leader: the arm that has led so far.
-            tolerance: gives ε.
+            tolerance: gives ε, from the range of the means and the deviation of the noise.
 
         Returns:
-            The plan, on which the bets are placed.
+            The leader, the number of rivals left, and some arms with the pulls of each: none once verified.
         """
+        seen = self._seen
         unseen = math.prod(seen.shape) - seen.size
         cell = int(seen.find(np.array(leader)))
         if cell < 0 or math.prod(seen.shape) == 1:
-            return NextRound(leader, np.array([leader]), np.array([float(cell < 0)]), seen.size + unseen - 1)
+            return leader, seen.size + unseen - 1, np.array([leader]), np.array([float(cell < 0)])
         noise = Noise(seen, cell, self.stated, self.expected)
-        if (challenger := challenged(seen, cell, noise)) != cell:
-            cell = challenger
+        # A rival takes the lead once it is clearly better. Rarely pulled cells are many, and need more.
+        lows = seen.means - noise.errors * np.sqrt(2 * np.log1p(seen.total / seen.counts))
+        lows[seen.counts < CHALLENGE_PULLS] = -np.inf
+        if lows.max() > seen.means[cell]:
+            cell = int(lows.argmax())
             noise = Noise(seen, cell, self.stated, self.expected)
         top = float(seen.means[cell])
         leader = int(seen.arms[cell])
@@ -114,7 +103,9 @@ class Verifier:
         spread = top - float(self.expected.means.min(initial=top))
         epsilon = max(tolerance(spread, noise.scale), TIES * noise.least)
         ceiling = math.inf if self.stated.bounds is None else self.stated.bounds[1]
-        margin = cheapest_margin(seen, cell, noise, epsilon, leader_needs / rival_needs, ceiling)
+        gaps = np.delete(np.maximum(top - seen.means, 0) + epsilon + noise.errors, cell)
+        slack = top + epsilon - ceiling
+        margin = _margin(gaps, unseen, leader_needs / rival_needs, slack) if len(gaps) else epsilon
         floor = top - margin
         bar = floor + epsilon
 
@@ -122,26 +113,30 @@ class Verifier:
         is_left = self._on_rivals.evidence(bar, bounds) < rival_needs
         self._on_rivals.fold(bar, bounds)
         is_left[cell] = False
-        if bar >= ceiling:
+        if margin <= slack:  # the bar is at or above the ceiling
             is_left[:] = False
             unseen = 0
         rivals = int(is_left.sum()) + unseen
-        pulls = is_left * self._bet_on_rivals(seen, cell, noise, bar)
+        pulls = is_left * self._bet_on_rivals(cell, noise, bar)
         count = seen.counts[cell]
-        batch = self._bet_on_leader(seen, cell, noise, margin, floor)
+        deviation = max(float(noise.at(floor)), noise.typical)
+        self._on_leaders.place(seen, _stakes(margin * (np.arange(seen.size) == cell), deviation), 0.0)
+        batch = math.ceil(max((BATCH_SCORE * deviation / margin) ** 2, GROWTHS[0] * count))
         is_short = self._on_leaders.evidence(floor, noise.of_cells(floor))[cell] < leader_needs
         # The leader's mean sets the bar, so it must be no rougher than that of any rival left.
         behind = np.max((seen.counts + pulls) * is_left) - count
         pulls[cell] = min(max(batch * is_short, behind), count)
         if noise.estimated and count < LEAST_REPEATS:
-            return NextRound(leader, np.array([leader]), np.array([LEAST_REPEATS - count]), rivals)
+            return leader, rivals, np.array([leader]), np.array([LEAST_REPEATS - count])
         fresh = untried(rng, seen, min(unseen, seen.total))
-        return NextRound(leader, np.append(seen.arms, fresh), np.append(pulls, np.ones(len(fresh))), rivals)
+        return leader, rivals, np.append(seen.arms, fresh), np.append(pulls, np.ones(len(fresh)))
 
-    def _bet_on_rivals(self, seen: Observations, leader: int, noise: Noise, bar: float) -> Floats:
+    def _bet_on_rivals(self, leader: int, noise: Noise, bar: float) -> Floats:
         """Place the stakes, and give the size of each cell's next batch."""
-        deviations = np.maximum(noise.of_cells(bar), noise.about_own_means())
-        gaps = np.maximum(bar - np.minimum(seen.means, seen.means[leader]), LEAST_GAP * noise.errors)
+        seen = self._seen
+        deviations = np.maximum(noise.of_cells(bar), noise.own)
+        # Where a rival seems level with the bar, bet on the gap that a batch as long as its record can show.
+        gaps = np.maximum(bar - np.minimum(seen.means, seen.means[leader]), BATCH_SCORE * noise.errors)
         stakes = _stakes(gaps, deviations)
         new_stake = float(np.median(stakes))
         stakes[leader] = 0.0
@@ -149,11 +144,20 @@ class Verifier:
         sizes = np.round((BATCH_SCORE * deviations / gaps) ** 2)
         return np.maximum(np.minimum(sizes, GROWTHS[1] * seen.counts // 1), np.ceil(GROWTHS[0] * seen.counts))
 
-    def _bet_on_leader(self, seen: Observations, cell: int, noise: Noise, margin: float, floor: float) -> int:
-        """Place the stake, and give the size of the leader's next batch."""
-        deviation = max(float(noise.at(floor)), noise.typical)
-        self._on_leaders.place(seen, _stakes(margin * (np.arange(seen.size) == cell), deviation), 0.0)
-        return math.ceil(max((BATCH_SCORE * deviation / margin) ** 2, GROWTHS[0] * seen.counts[cell]))
+
+def _margin(gaps: Floats, unseen: int, ratio: float, slack: float) -> float:
+    """How far below its estimate to prove the leader's mean. This affects only the cost.
+
+    A margin m takes pulls in proportion to ratio/m² + Σ 1/(gap − m)², where the leader needs ``ratio`` times
+    a rival's evidence. The m below makes that least for equal gaps, and nearly so for any. A margin of at
+    most ``slack`` leaves the bar above the ceiling, so that the rivals need no pulls.
+    """
+    weight = 1 + unseen / len(gaps)
+    nearest = float(gaps.min())
+    gaps = gaps / nearest
+    margin = 1 / (1 + (weight * np.sum(gaps**-3) / ratio) ** (1 / 3))
+    cost = ratio / margin**2 + weight * np.sum((gaps - margin) ** -2)
+    return slack if slack > nearest * math.sqrt(ratio / cost) else float(nearest * margin)
 
 
 def _stakes(gaps: Floats, deviations: Floats | float) -> Floats:
