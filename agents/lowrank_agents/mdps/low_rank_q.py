@@ -137,7 +137,8 @@ class LowRankQ(MDPAgent):
         experience = self._experience
         counts = experience.transitions.matrix()
         terminates = bool(experience.endings.any())
-        rewards = experience.reward_moments().means[experience.visits > 0] + experience.origin
+        origin = experience.origin or 0.0
+        rewards = experience.reward_moments().means[experience.visits > 0] + origin
         extremes = np.append(rewards, [0.0] * terminates) / (1 - self.gamma)
         low, high = extremes.min(), extremes.max()
         tolerance = _TOLERANCE * (1 - self.gamma) * (high - low) + PRECISION * max(high, -low)
@@ -150,7 +151,7 @@ class LowRankQ(MDPAgent):
             backups = self._backups(counts, self.gamma * values - centre, -centre)
             completion = complete(backups, self._anchor_rows, self._anchor_cols, rank, most)
             rank = completion.right.shape[1]
-            q_values = (completion.q_values + experience.origin + centre).clip(low, high)
+            q_values = (completion.q_values + origin + centre).clip(low, high)
             change = q_values.max(axis=1, where=experience.masks.allowed, initial=low) - values
             if np.abs(change).max() <= tolerance:
                 break

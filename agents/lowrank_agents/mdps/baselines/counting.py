@@ -18,7 +18,7 @@ from ...planning.problem import Problem
 from ...transitions.counts import with_values
 from ..base import discount
 from ..model import Planner
-from ..tabular.adaptive import AdaptiveTables
+from ..tabular.adaptive import GREEDY_BATCH_SHARE, AdaptiveTables
 from ..tabular.model import TablePlanner
 from ..tabular.policies import soft_greedy
 from ..tabular.posterior import BackupPosterior
@@ -64,6 +64,7 @@ class CountingAgent(Planner):
 
 class _CountingTables(AdaptiveTables, TablePlanner):
     transient: ClassVar = ("_explored_mdp",)
+    batch_share = GREEDY_BATCH_SHARE
 
     def __init__(self, shape: tuple[int, int], gamma: float, explored_mdp: Callable[..., MDP]) -> None:
         super().__init__(shape, None, "counts")

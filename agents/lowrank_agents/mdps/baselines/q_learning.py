@@ -11,11 +11,11 @@ from lowrank_envs.support.jit import compiled
 
 from ...agent.collect import Rollout
 from ..base import MDPAgent, discount
+from ..tabular.adaptive import PAIRS_A_STEP
 from ..tabular.experience import Masks
 from ..tabular.policies import soft_greedy
 
 _SHORTEST_BATCH = 32
-_PAIRS_A_STEP = 16  # renewing the policy takes time for each pair, so batches grow with the table
 
 
 class QLearning(MDPAgent):
@@ -69,7 +69,7 @@ class QLearning(MDPAgent):
         allowed = self._masks.allowed
         uniform = allowed / allowed.sum(axis=1, keepdims=True)
         policy = (1 - self.epsilon) * soft_greedy(self._allowed_values()) + self.epsilon * uniform
-        batch = max(_SHORTEST_BATCH, self.q_values.size // _PAIRS_A_STEP)
+        batch = max(_SHORTEST_BATCH, self.q_values.size // PAIRS_A_STEP)
         return Rollout(policy, batch - self.samples_seen % batch)
 
     def _absorb(self, samples: Transitions) -> None:

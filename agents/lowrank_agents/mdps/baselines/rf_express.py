@@ -11,6 +11,7 @@ from lowrank_envs.support.checks import Floats
 
 from ...planning.problem import DEFAULT_GAMMA
 from ..optimistic_explorer import OptimisticExplorer
+from ..tabular.adaptive import GREEDY_BATCH_SHARE
 from ..tabular.exploring import ExploringTables
 from ..tabular.policies import soft_greedy
 
@@ -45,6 +46,8 @@ class RFExpress(OptimisticExplorer):
 
 
 class _GreedyTables(ExploringTables):
+    batch_share = GREEDY_BATCH_SHARE
+
     def _behave(self) -> Floats:
         """An untried pair may lead anywhere, so it is taken to keep its bonus for ever."""
         tries = self.experience.tries()

@@ -17,9 +17,10 @@ from ..base import CHUNK
 from .model import TableModel
 from .posterior import LowRankPrior, prior_of
 
-_SHORTEST_BATCH = 4
+PAIRS_A_STEP = 100  # a new policy takes time for each pair, so the shortest batch grows with them
+GREEDY_BATCH_SHARE = 0.01  # the baselines' policies are greedy, and in a longer batch would circle
 _BATCH_SHARE = 0.03  # of the samples so far, so that the number of plans grows as their logarithm
-_PAIRS_A_STEP = 100  # a plan takes time for each pair, so the shortest batch grows with them
+_SHORTEST_BATCH = 4
 _FIRST_FIT = 50  # samples; fewer show no structure
 _FIT_GROWTH = 2.0  # the factor by which the samples grow between fits
 
@@ -36,6 +37,7 @@ class AdaptiveTables(TableModel, ABC):
         "prior": "_prior_arrays",
     }
     transient = ("_prior",)
+    batch_share = _BATCH_SHARE
 
     def __init__(self, shape: tuple[int, int], rank: int | None, method: str) -> None:
         super().__init__(shape, rank, method)
@@ -52,8 +54,8 @@ class AdaptiveTables(TableModel, ABC):
             if self._refit_is_due():
                 self._refit()
             self.behaviour = self._behave()
-            length = max(_SHORTEST_BATCH, _BATCH_SHARE * self.n_samples, self.behaviour.size / _PAIRS_A_STEP)
-            self._batch_end = self.n_samples + int(length)
+            shortest = max(_SHORTEST_BATCH, self.behaviour.size // PAIRS_A_STEP)
+            self._batch_end = self.n_samples + max(shortest, int(self.batch_share * self.n_samples))
         return Rollout(self.behaviour.copy(), min(self._batch_end - self.n_samples, CHUNK))
 
     @abstractmethod

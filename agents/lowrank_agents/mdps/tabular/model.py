@@ -215,6 +215,7 @@ def _complete_rewards(posterior: BackupPosterior, tried: Bools, allowed: Bools) 
         return
     from ...rewards.estimators import estimate_rewards  # slow to import, and seldom needed
 
-    estimate = estimate_rewards(*np.nonzero(tried), posterior.rewards[tried], tried.shape)
+    states, actions = np.nonzero(tried)
+    estimate = estimate_rewards(states, actions, posterior.rewards[tried], tried.shape)
     missing[missing] = estimate.stderr(*np.nonzero(missing)) ** 2 < to_beat[missing]
     posterior.rewards[missing] = estimate.predict(*np.nonzero(missing))
