@@ -7,6 +7,7 @@ Reinforcement Learning via Low-Rank Matrix Estimation", arXiv:2006.06135), and S
 arXiv:2410.23434).
 """
 
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -62,7 +63,7 @@ class LowRankQ(MDPAgent):
         "checks": "_checks",
         "epoch_end": "_epoch_end",
     }
-    transient = ("_latest",)
+    transient = ("q_values",)
 
     def __init__(
         self,
@@ -85,7 +86,6 @@ class LowRankQ(MDPAgent):
         self._anchor_rows = np.zeros(n_states, bool)  # of any epoch
         self._anchor_cols = np.zeros(n_actions, bool)
         self._width = _FEWEST_ANCHORS
-        self._latest: Floats | None = None
         self._checks = self.rng.permutation(n_states * n_actions)
         self._begin_epoch()
 
@@ -94,13 +94,12 @@ class LowRankQ(MDPAgent):
         """The number of samples of each state and action."""
         return self._experience.sample_counts
 
-    @property
+    @cached_property
     def q_values(self) -> Floats:
         """The estimate of the optimal Q, (S, A), read-only; zero before any sample."""
-        if self._latest is None:
-            self._latest = self._solve().q_values if self.samples_seen else np.zeros(self.shape)
-            self._latest.flags.writeable = False
-        return self._latest
+        q_values = self._solve().q_values if self.samples_seen else np.zeros(self.shape)
+        q_values.flags.writeable = False
+        return q_values
 
     @property
     def policy(self) -> Ints:
@@ -130,7 +129,7 @@ class LowRankQ(MDPAgent):
 
     def _absorb(self, samples: Transitions) -> None:
         self._experience.add(samples)
-        self._latest = None
+        vars(self).pop("q_values", None)
 
     def _solve(self) -> Completion:
         """Value iteration that completes Q after each backup. Every backup uses all the samples."""

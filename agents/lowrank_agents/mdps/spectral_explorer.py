@@ -15,7 +15,6 @@ from ..transitions.kernel import KernelEstimate, estimate_kernel
 from .base import CHUNK
 from .model import Explorer
 from .tabular.model import TableModel
-from .tabular.policies import draw_actions
 
 
 class SpectralExplorer(Explorer):
@@ -90,9 +89,8 @@ class _ActionsInTurn(TableModel):
 
     def act(self, states: Ints, rng: np.random.Generator | None, allowed: Bools | None = None) -> Ints:
         """The action whose turn it is; where that is masked, another."""
-        wanted = self._turn()[0]
-        allowed = self.allowed[states] if allowed is None else allowed & np.ones_like(self.allowed[states])
-        return np.where(allowed[..., wanted], wanted, draw_actions(allowed.astype(float), rng))
+        self.behaviour = np.broadcast_to(np.arange(self.shape[1]) == self._turn()[0], self.shape)
+        return super().act(states, rng, allowed)
 
     def _turn(self) -> tuple[int, int]:
         """The first action that lacks its share of the round, and the samples that it lacks."""

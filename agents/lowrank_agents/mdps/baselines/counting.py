@@ -18,9 +18,8 @@ from ...planning.problem import Problem
 from ...transitions.counts import with_values
 from ..base import discount
 from ..model import Planner
-from ..tabular.adaptive import GREEDY_BATCH_SHARE, AdaptiveTables
+from ..tabular.adaptive import GREEDY_BATCH_SHARE, AdaptiveTables, soft_greedy
 from ..tabular.model import TablePlanner
-from ..tabular.policies import soft_greedy
 from ..tabular.posterior import BackupPosterior
 
 _ATOMS = 4  # random next states that carry the mass of PSRL's prior in a draw, which keeps it sparse

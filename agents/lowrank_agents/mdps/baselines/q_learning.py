@@ -11,9 +11,8 @@ from lowrank_envs.support.jit import compiled
 
 from ...agent.collect import Rollout
 from ..base import MDPAgent, discount
-from ..tabular.adaptive import PAIRS_A_STEP
+from ..tabular.adaptive import PAIRS_A_STEP, soft_greedy
 from ..tabular.experience import Masks
-from ..tabular.policies import soft_greedy
 
 _SHORTEST_BATCH = 32
 

@@ -11,9 +11,8 @@ from lowrank_envs.support.checks import Floats
 
 from ...planning.problem import DEFAULT_GAMMA
 from ..optimistic_explorer import OptimisticExplorer
-from ..tabular.adaptive import GREEDY_BATCH_SHARE
+from ..tabular.adaptive import GREEDY_BATCH_SHARE, soft_greedy
 from ..tabular.exploring import ExploringTables
-from ..tabular.policies import soft_greedy
 
 
 class RFExpress(OptimisticExplorer):

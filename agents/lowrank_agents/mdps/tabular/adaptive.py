@@ -15,6 +15,7 @@ from ...agent.collect import Request, Rollout
 from ...planning.operator import Operator
 from ..base import CHUNK
 from .model import TableModel
+from .pooling import PRECISION
 from .posterior import LowRankPrior, prior_of
 
 PAIRS_A_STEP = 100  # a new policy takes time for each pair, so the shortest batch grows with them
@@ -23,10 +24,11 @@ _BATCH_SHARE = 0.03  # of the samples so far, so that the number of plans grows 
 _SHORTEST_BATCH = 4
 _FIRST_FIT = 50  # samples; fewer show no structure
 _FIT_GROWTH = 2.0  # the factor by which the samples grow between fits
+_TEMPERATURE = 0.3  # of a policy that explores, in units of its best action's extra bonus
 
 
 class AdaptiveTables(TableModel, ABC):
-    """A model that chooses its own samples, by the (S, A) policy ``behaviour``."""
+    """A model that chooses its own samples."""
 
     cached: ClassVar = {
         "behaviour": "behaviour",
@@ -41,7 +43,6 @@ class AdaptiveTables(TableModel, ABC):
 
     def __init__(self, shape: tuple[int, int], rank: int | None, method: str) -> None:
         super().__init__(shape, rank, method)
-        self.behaviour = np.full(shape, 1 / shape[1])
         self._values = np.zeros(shape[0])  # of the last plan, from which the next starts
         self._batch_end = _SHORTEST_BATCH
         self._fitted_at = 0
@@ -93,3 +94,21 @@ class AdaptiveTables(TableModel, ABC):
         self._prior = prior_of(fit)
         self._fitted_at = self.n_samples
         self._warm_start = fit.warm_start
+
+
+def soft_greedy(q_values: Floats, temperature: Floats | float = 0.0) -> Floats:
+    """The (S, A) policy ∝ exp(Q / temperature). At zero, the best actions share the probability equally."""
+    best = q_values.max(axis=1, keepdims=True)
+    with np.errstate(over="ignore"):
+        chances = np.exp((q_values - best) / (temperature + PRECISION * np.abs(best) + np.finfo(float).tiny))
+    return chances / chances.sum(axis=1, keepdims=True)
+
+
+def hedged_policy(q_values: Floats, bonus: Floats) -> Floats:
+    """A policy to hold for a batch. It spreads where the best action owes its lead to a bonus, (S, A).
+
+    A greedy one would circle on a few pairs long after it has learned them.
+    """
+    best = q_values.argmax(axis=1, keepdims=True)
+    lead = np.take_along_axis(bonus, best, axis=1) - bonus.min(axis=1, keepdims=True)
+    return soft_greedy(q_values, _TEMPERATURE * lead)

@@ -13,11 +13,7 @@ from .pooling import CellSums
 
 
 class Masks:
-    """What ``info["action_mask"]`` has shown.
-
-    Attributes:
-        allowed: (S, A), the actions that it has ever allowed. A state that has shown no mask allows all.
-    """
+    """The (S, A) actions that a mask has ever ``allowed``. A state that has shown no mask allows all."""
 
     saved: ClassVar = {"allowed": "allowed", "shown": "_shown"}
 

@@ -8,14 +8,13 @@ The rule is our own. Its nearest relative is RF-Express (Ménard et al. 2021, ar
 
 import numpy as np
 
-from lowrank_envs.support.checks import Bools, Floats, Ints
+from lowrank_envs.support.checks import Bools, Floats
 
 from ...agent.collect import Queries, Request
 from ...planning.operator import Operator
 from ...planning.problem import DEFAULT_GAMMA, Problem
-from .adaptive import AdaptiveTables
+from .adaptive import AdaptiveTables, hedged_policy
 from .novelty import novelty
-from .policies import draw_actions, hedged_policy
 from .posterior import BackupPosterior
 
 _POWER = 3  # with it, a pair tried twice no longer draws a plan away from an untried one 100 steps off
@@ -30,11 +29,6 @@ class ExploringTables(AdaptiveTables):
             return super().request(generative)
         pairs = (self.n_samples + np.arange(self._doubling_batch())) % self.behaviour.size
         return Queries(*np.divmod(pairs, self.shape[1]))
-
-    def act(self, states: Ints, rng: np.random.Generator | None, allowed: Bools | None = None) -> Ints:
-        """The behaviour's action for each state: drawn with ``rng``, or else the likeliest."""
-        allowed = self.allowed[states] if allowed is None else allowed
-        return draw_actions((self.behaviour[states] + 1e-300) * allowed, rng)
 
     def _behave(self) -> Floats:
         """The plan that meets something new soonest. Nothing counts after that."""

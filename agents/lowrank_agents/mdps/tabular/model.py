@@ -39,7 +39,7 @@ class TableModel:
     """Keeps counts, and fits them by ``estimate_kernel`` when an estimate or a plan is next wanted."""
 
     saved: ClassVar = {"n_samples": "n_samples", "experience": "experience"}
-    transient: ClassVar[tuple[str, ...]] = _RESULTS
+    transient: ClassVar[tuple[str, ...]] = (*_RESULTS, "behaviour")
     caution: ClassVar[float] = 1.0
     """The deviations of its move by which an unknown pair's reward must win, for a plan to take it."""
 
@@ -50,6 +50,7 @@ class TableModel:
         self.method = method
         self.n_samples = 0
         self.experience = Experience(*shape)
+        self.behaviour = np.full(shape, 1 / shape[1])  # the policy being followed
 
     def absorb(self, samples: Transitions, weights: Floats | None = None) -> None:
         """Count checked samples; each ``weights`` times, or once."""
@@ -57,6 +58,11 @@ class TableModel:
         self.n_samples += len(samples.actions)
         for name in _RESULTS:
             vars(self).pop(name, None)
+
+    def act(self, states: Ints, rng: np.random.Generator | None, allowed: Bools | None = None) -> Ints:
+        """The behaviour's action for each state, among those allowed: drawn, or else the likeliest."""
+        chances = (self.behaviour[states] + 1e-300) * (self.allowed[states] if allowed is None else allowed)
+        return (chances if rng is None else chances / rng.standard_exponential(chances.shape)).argmax(axis=-1)
 
     @property
     def visits(self) -> Ints | Floats:

@@ -30,7 +30,7 @@ class OfflineTables(TablePlanner):
 
     def request(self, generative: bool) -> Rollout:
         """Random actions."""
-        return Rollout(np.full(self.shape, 1 / self.shape[1]), self._doubling_batch())
+        return Rollout(self.behaviour.copy(), self._doubling_batch())
 
     def evaluate(self, policy: Plan | ArrayLike, *, horizon: int | None = None) -> Floats:
         """The posterior mean values of a plan, of (S,) actions or of (S, A) probabilities."""

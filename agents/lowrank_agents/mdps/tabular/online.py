@@ -20,10 +20,9 @@ from lowrank_envs.support.checks import Floats
 
 from ...planning import Plan
 from ...planning.problem import DEFAULT_GAMMA, EndlessError, Problem
-from .adaptive import AdaptiveTables
+from .adaptive import AdaptiveTables, hedged_policy
 from .model import ROUGH_GAMMA, TablePlanner
 from .novelty import novelty
-from .policies import hedged_policy
 from .posterior import BackupPosterior
 
 _PRIZE = 2000.0  # c
