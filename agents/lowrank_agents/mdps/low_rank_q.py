@@ -57,7 +57,6 @@ class LowRankQ(MDPAgent):
         "anchor_cols": "_anchor_cols",
     }
     cached: ClassVar = {
-        "values": "_values",
         "width": "_width",
         "queue": "_queue",
         "checks": "_checks",
@@ -82,7 +81,6 @@ class LowRankQ(MDPAgent):
         self.rank = None if rank is None else checks.matrix_rank(rank, self.shape)
         self.anchors = bool(anchors)
         self._experience = Experience(n_states, n_actions)
-        self._values = np.zeros(n_states)  # at the end of the last epoch
         self._anchor_rows = np.zeros(n_states, bool)  # of any epoch
         self._anchor_cols = np.zeros(n_actions, bool)
         self._width = _FEWEST_ANCHORS
@@ -143,7 +141,7 @@ class LowRankQ(MDPAgent):
         tolerance = _TOLERANCE * (1 - self.gamma) * (high - low) + PRECISION * max(high, -low)
         most = (self.rank or min(self.shape)) + 1  # taking the mean out may add one
 
-        values = self._values.clip(low, high)
+        values = np.full(self.shape[0], low)
         rank = 0  # never falls, so that the iteration settles
         for _ in range(int(np.log(_TOLERANCE) / (self.gamma - 1))):
             centre = self.gamma * values.mean()
@@ -190,7 +188,6 @@ class LowRankQ(MDPAgent):
             rows, cols = (self.rng.permutation(size)[: self._width] for size in self.shape)
             return rows, cols, np.empty(0, np.int64)
         q_values, left, right, has_failed, suspects = self._solve()
-        self._values = q_values.max(axis=1)
         needed = max(_FEWEST_ANCHORS, 2 * right.shape[1] + 1)
         self._width = max(needed, _WIDENING * self._width * int(has_failed))
         visits = self._experience.visits

@@ -53,7 +53,10 @@ class AdaptiveTables(TableModel, ABC):
         """The rest of the current batch, or else a new one."""
         if self.n_samples >= self._batch_end:
             if self._refit_is_due():
-                self._refit()
+                fit = self._fit(self._warm_start)  # a plan for the user has a fit of its own
+                self._prior = prior_of(fit)
+                self._fitted_at = self.n_samples
+                self._warm_start = fit.warm_start
             self.behaviour = self._behave()
             shortest = max(_SHORTEST_BATCH, self.behaviour.size // PAIRS_A_STEP)
             self._batch_end = self.n_samples + max(shortest, int(self.batch_share * self.n_samples))
@@ -87,13 +90,6 @@ class AdaptiveTables(TableModel, ABC):
         if prior is not None and prior.blocks is not None and (has_moved & (prior.worth < 1)).any():
             return True  # only a refit, which is cheap with blocks, shares what was found
         return self.n_samples >= _FIT_GROWTH * self._fitted_at
-
-    def _refit(self) -> None:
-        """A fit for the next batches, from the last one. A plan for the user has a fit of its own."""
-        fit = self._fit(self._warm_start)
-        self._prior = prior_of(fit)
-        self._fitted_at = self.n_samples
-        self._warm_start = fit.warm_start
 
 
 def soft_greedy(q_values: Floats, temperature: Floats | float = 0.0) -> Floats:
