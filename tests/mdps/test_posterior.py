@@ -58,6 +58,15 @@ def test_a_plan_states_what_it_earns_where_actions_hardly_differ():
     assert (cured / visits).max(axis=1).mean() / 0.2 > true + 0.2
 
 
+def test_an_untried_action_earns_what_ending_pays_only_as_often_as_it_ends():
+    rng = np.random.default_rng(0)
+    ending = np.outer(rng.uniform(0.1, 0.9, 20), rng.uniform(0.1, 0.9, 12))
+    states, actions = np.repeat(np.nonzero(rng.random((20, 12)) < 0.7), 200, axis=1)
+    ended = rng.random(len(states)) < ending[states, actions]
+    agent = OfflineRL.from_arrays(states, actions, 1.0 * ended, (states + 1) % 20, ended)
+    assert (agent.rewards <= 1 - agent.continuing + 0.02).all()
+
+
 def test_exact_costs_decide_where_endings_are_only_noise():
     rng = np.random.default_rng(0)
     states, actions, reached = rng.integers([[20], [3], [20]], size=(3, 6000))

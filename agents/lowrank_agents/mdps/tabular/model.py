@@ -155,7 +155,7 @@ class TablePlanner(TableModel):
         """The posterior that plans are made in."""
         posterior = self._posterior_for(None, self.gamma, None)
         if self.method == "refined":
-            _complete_rewards(posterior, self.experience.visits > 0, self.allowed)
+            _complete_rewards(posterior, self.experience)
         return posterior
 
     @property
@@ -211,12 +211,15 @@ def _finite(plan: Plan) -> Plan:
     return Plan(plan.policy, plan.values, np.maximum(plan.q_values, floor))
 
 
-def _complete_rewards(posterior: BackupPosterior, tried: Bools, allowed: Bools) -> None:
+def _complete_rewards(posterior: BackupPosterior, experience: Experience) -> None:
     """Predict untried pairs by a low-rank fit to the others, where that is surer than their group's mean."""
+    if experience.endings.any() and experience.reward_moments().noise:
+        return  # the reward may be that of ending, and would be raised without the chance of ending
+    tried = experience.visits > 0
     variances = posterior.of_rewards.variances
     # The fit is no surer than the means that it is given.
     to_beat = variances - ratio((tried * variances).sum(axis=1), tried.sum(axis=1))[:, None]
-    missing = allowed & ~tried & tried.any(axis=1, keepdims=True) & (to_beat > 0)
+    missing = experience.masks.allowed & ~tried & tried.any(axis=1, keepdims=True) & (to_beat > 0)
     if min(tried.any(axis=1).sum(), tried.any(axis=0).sum()) < _FEWEST_TO_COMPLETE or not missing.any():
         return
     from ...rewards.estimators import estimate_rewards  # slow to import, and seldom needed
