@@ -27,11 +27,11 @@ from .comparing.compare import RunsFailed as RunsFailed
 from .comparing.compare import compare as compare
 from .comparing.comparison import Comparison as Comparison
 from .mdps.base import MDPAgent as MDPAgent
-from .mdps.baselines.psrl import PSRL as PSRL
+from .mdps.baselines.counting import PSRL as PSRL
+from .mdps.baselines.counting import UCBVI as UCBVI
+from .mdps.baselines.counting import RMax as RMax
 from .mdps.baselines.q_learning import QLearning as QLearning
-from .mdps.baselines.r_max import RMax as RMax
 from .mdps.baselines.rf_express import RFExpress as RFExpress
-from .mdps.baselines.ucbvi import UCBVI as UCBVI
 from .mdps.continuous.plan import VectorPlan as VectorPlan
 from .mdps.evaluation.result import PolicyValue as PolicyValue
 from .mdps.low_rank_q import LowRankQ as LowRankQ

@@ -12,6 +12,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered and fused, which lets loops vectorise; infinity and NaN keep their meaning.
 _OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": {"reassoc", "contract", "nsz", "arcp"}}
+_OPTIONS["no_cfunc_wrapper"] = True  # nothing takes our functions as C pointers, so that is not compiled
 
 
 def compiled(function: Function) -> Function:

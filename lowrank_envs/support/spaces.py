@@ -144,7 +144,7 @@ class Spaces:
             return actions + int(space.start)
         if isinstance(space, spaces.Box):
             shaped = np.reshape(actions, (*np.shape(actions)[:-1], *space.shape))
-            return np.clip(shaped, space.low, space.high).astype(space.dtype)
+            return np.minimum(np.maximum(shaped, space.low), space.high).astype(space.dtype)
         digits = np.stack(np.unravel_index(actions, _sizes(space)), axis=-1) + layout.bounds(space)[0]
         return digits.reshape(*np.shape(actions), *space.shape).astype(space.dtype)
 
@@ -169,6 +169,19 @@ class Spaces:
         if flags.shape[-1:] != (self.n_actions,):
             raise ValueError(f"action_mask must have {self.n_actions} items, but has shape {flags.shape}")
         return flags | ~flags.any(axis=-1, keepdims=True)  # where nothing is allowed, something must be done
+
+    def mask(self, observations: Any, action_masks: Any) -> Bools | None:
+        """The ``action_masks`` of ``predict``, checked: (A,) for all observations, or a row for each."""
+        if action_masks is None:
+            return None
+        mask = self.allowed(action_masks)
+        if mask is None:
+            raise ValueError("action_masks needs discrete actions, but they are a Box")
+        if mask.size == mask.shape[-1]:
+            return mask.ravel()
+        if mask.shape[:-1] != self.batch_shape(observations):
+            raise ValueError(f"action_masks has shape {mask.shape}: give one, or one for each observation")
+        return mask
 
     def require_actions(self, user: str) -> None:
         """Refuse a ``Box`` of actions, in the name of ``user``."""

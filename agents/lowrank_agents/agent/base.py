@@ -177,24 +177,12 @@ class Agent(Model):
             An action for each observation, in the environment's own form, and ``state``.
         """
         observation = raw_observation(observation, self._statistics, self.spaces)
-        if action_masks is None:
+        mask = self.spaces.mask(observation, action_masks)
+        if mask is None:
             actions = self._act(observation, deterministic)
         else:
-            actions = self._act_among(observation, deterministic, self._mask(observation, action_masks))
+            actions = self._act_among(observation, deterministic, mask)
         return np.asarray(self.spaces.to_env(actions))[()], state
-
-    def _mask(self, observation: Any, action_masks: ArrayLike) -> Bools:
-        mask = self.spaces.allowed(action_masks)
-        if mask is None:
-            raise ValueError("action_masks needs discrete actions, but they are a Box")
-        batch = self.spaces.batch_shape(observation)
-        if mask.size == mask.shape[-1]:
-            return mask.ravel()
-        if mask.shape[:-1] != batch:
-            raise ValueError(
-                f"action_masks has shape {mask.shape}: give one mask, or one for each observation"
-            )
-        return mask
 
     def set_env(self, env: Any, force_reset: bool = True) -> None:
         """Go on learning from another environment.
