@@ -58,13 +58,14 @@ def test_a_plan_states_what_it_earns_where_actions_hardly_differ():
     assert (cured / visits).max(axis=1).mean() / 0.2 > true + 0.2
 
 
-def test_an_untried_action_earns_what_ending_pays_only_as_often_as_it_ends():
+def test_the_reward_of_an_untried_action_keeps_in_step_with_its_chance_of_ending():
+    """A step cures, with a chance of rank one, or kills, with the chance 0.3."""
     rng = np.random.default_rng(0)
-    ending = np.outer(rng.uniform(0.1, 0.9, 20), rng.uniform(0.1, 0.9, 12))
-    states, actions = np.repeat(np.nonzero(rng.random((20, 12)) < 0.7), 200, axis=1)
-    ended = rng.random(len(states)) < ending[states, actions]
-    agent = OfflineRL.from_arrays(states, actions, 1.0 * ended, (states + 1) % 20, ended)
-    assert (agent.rewards <= 1 - agent.continuing + 0.02).all()
+    cure = np.outer(rng.uniform(0.3, 0.8, 20), rng.uniform(0.1, 0.8, 12))
+    states, actions = np.repeat(np.nonzero(rng.random((20, 12)) < 0.7), 500, axis=1)
+    margin = cure[states, actions] - rng.random(len(states))
+    agent = OfflineRL.from_arrays(states, actions, 1.0 * (margin > 0), (states + 1) % 20, margin > -0.3)
+    np.testing.assert_allclose(1 - agent.continuing - agent.rewards, 0.3, atol=0.08)
 
 
 def test_exact_costs_decide_where_endings_are_only_noise():
