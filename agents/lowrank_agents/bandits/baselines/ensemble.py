@@ -84,10 +84,10 @@ class EnsembleSampling(TwoStageAgent):
         factors = self._factors[model]
         values = seen.means - self._offset + self._shifts[: seen.size, model] / seen.counts
         weights = seen.counts * (self._variance / self._sigma**2)
-        levels = np.ascontiguousarray(seen.levels + np.array([[0], [m]]))
+        levels = np.array([seen.levels[0], m + seen.levels[1]])
         # Ridge regressions toward the prior, of the rows' factors and then of the columns'.
         sums = self._priors[model].copy()
-        squares = np.tile(np.eye(sums.shape[1]), (len(sums), 1, 1))
+        squares = np.eye(sums.shape[1])[None].repeat(len(sums), axis=0)
         squares[:, 0, 0] = np.inf
         for side, part in enumerate((slice(m), slice(m, None))):
             sweeps.condition(sums, squares, factors, levels, side, values, weights)

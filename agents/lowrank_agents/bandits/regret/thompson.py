@@ -127,9 +127,8 @@ class LowRankThompson(CountingAgent):
                 closed = np.append(arms, self._seen.arms) if fresh else arms
                 best, pulls, contenders = planner.shortlist(listed, closed)
                 pulls = np.maximum(pulls, np.clip(1 + self._seen.counts_of(best), repeats, least)).astype(int)
-                size = np.clip(pulls[:contenders].sum(), least - len(arms), most - len(arms))
-                places = pulls.cumsum().searchsorted(np.arange(min(size, pulls.sum())), "right")
-                arms = np.append(arms, best[places])
+                size = min(max(pulls[:contenders].sum(), least - len(arms)), most - len(arms), pulls.sum())
+                arms = np.append(arms, best[pulls.cumsum().searchsorted(np.arange(size), "right")])
         return arms
 
     def _row_policy(self) -> RowPolicy:

@@ -5,7 +5,7 @@ An entry is Σₖ Π_f x_f[k], over the *terms* x_f of its level of each factor 
 the entry's first and second moments are sums of products of theirs.
 """
 
-from itertools import pairwise
+import math
 
 import numpy as np
 
@@ -14,10 +14,10 @@ from lowrank_envs.support.checks import Floats, Ints
 from .sweeps import predict
 
 
-def terms_of(vectors: Floats, starts: Ints) -> Floats:
+def terms_of(vectors: Floats, starts: Ints, others: float = 1.0) -> Floats:
     """The terms (..., levels, factors + rank) of vectors (..., levels, 1 + rank)."""
     own = np.eye(len(starts) - 1, dtype=bool).repeat(starts[1:] - starts[:-1], axis=0)
-    return np.concatenate([np.where(own, vectors[..., :1], 1.0), vectors[..., 1:]], axis=-1)
+    return np.concatenate([np.where(own, vectors[..., :1], others), vectors[..., 1:]], axis=-1)
 
 
 class Moments:
@@ -31,13 +31,10 @@ class Moments:
         self._starts = starts
         self._offset = offset
         self._first = terms_of(centres, starts)
-        # E[x·xᵀ] for each level's terms. Only its effect and its loadings are uncertain.
-        second = self._first[:, :, None] * self._first[:, None, :]
-        covariances = roots.swapaxes(1, 2) @ roots
-        for factor, (start, stop) in enumerate(pairwise(starts)):
-            own = np.array([factor, *range(len(starts) - 1, second.shape[1])])
-            second[start:stop, own[:, None], own] += covariances[start:stop]
-        self._second = second.reshape(len(second), -1)
+        # E[x·xᵀ] = x̄·x̄ᵀ + Wᵀ·W for each level's terms, where W is 0 in the places that hold a constant 1.
+        spreads = terms_of(roots.swapaxes(0, 1), starts, others=0.0)
+        both = np.concatenate([self._first[None], spreads]).swapaxes(0, 1)
+        self._second = (both.swapaxes(1, 2) @ both).reshape(len(centres), -1)
 
     def at(self, entries: Ints) -> tuple[Floats, Floats]:
         """The means and variances at ``entries`` (factors, k)."""
@@ -66,5 +63,6 @@ class Moments:
         return np.maximum(squares @ self._second[columns].T - (terms @ self._first[columns].T) ** 2, 0.0)
 
     def _on_fibres(self, table: Floats, entries: Ints, factor: int) -> Floats:
-        others = np.delete(entries + self._starts[:-1, None], factor, axis=0)
-        return table[others].prod(axis=0) @ table[self._starts[factor] : self._starts[factor + 1]].T
+        others = [table[self._starts[f] + levels] for f, levels in enumerate(entries) if f != factor]
+        product = math.prod(others, start=np.ones((entries.shape[1], table.shape[1])))
+        return product @ table[self._starts[factor] : self._starts[factor + 1]].T

@@ -8,6 +8,7 @@ import numpy as np
 
 from lowrank_envs.support import factors
 from lowrank_envs.support.checks import Floats, Ints
+from lowrank_envs.support.threads import BLOCK
 
 from ..interface import RewardModel
 from ..likelihood import clip, moments_of_mean, slope_at
@@ -154,7 +155,7 @@ class Posterior(RewardModel):
         """Means and variances on the link's scale; given a ``reference`` arm, those of the difference."""
         anchor = np.zeros(1) if reference is None else self._draws(reference)
         parts = []
-        for part in np.array_split(arms, 1 + len(arms) * len(self._vectors) // factors.BLOCK_ENTRIES):
+        for part in np.array_split(arms, 1 + len(arms) * DRAWS // BLOCK):
             draws = self._draws(part)
             parts.append([draws.mean(axis=0), (draws - anchor).var(axis=0)])
         means, variances = np.hstack(parts)

@@ -103,9 +103,8 @@ class Verifier:
         spread = top - float(self.expected.means.min(initial=top))
         epsilon = max(tolerance(spread, noise.scale), TIES * noise.least)
         ceiling = math.inf if self.stated.bounds is None else self.stated.bounds[1]
-        gaps = np.delete(np.maximum(top - seen.means, 0) + epsilon + noise.errors, cell)
         slack = top + epsilon - ceiling
-        margin = _margin(gaps, unseen, leader_needs / rival_needs, slack) if len(gaps) else epsilon
+        margin = _margin(seen, cell, epsilon + noise.errors, leader_needs / rival_needs, slack)
         floor = top - margin
         bar = floor + epsilon
 
@@ -145,16 +144,19 @@ class Verifier:
         return np.maximum(np.minimum(sizes, GROWTHS[1] * seen.counts // 1), np.ceil(GROWTHS[0] * seen.counts))
 
 
-def _margin(gaps: Floats, unseen: int, ratio: float, slack: float) -> float:
+def _margin(seen: Observations, leader: int, least_gaps: Floats, ratio: float, slack: float) -> float:
     """How far below its estimate to prove the leader's mean. This affects only the cost.
 
     A margin m takes pulls in proportion to ratio/m² + Σ 1/(gap − m)², where the leader needs ``ratio`` times
     a rival's evidence. The m below makes that least for equal gaps, and nearly so for any. A margin of at
     most ``slack`` leaves the bar above the ceiling, so that the rivals need no pulls.
     """
-    weight = 1 + unseen / len(gaps)
+    if seen.size == 1:
+        return float(least_gaps[0])
+    gaps = np.delete(np.maximum(seen.means[leader] - seen.means, 0) + least_gaps, leader)
+    weight = (math.prod(seen.shape) - 1) / len(gaps)
     nearest = float(gaps.min())
-    gaps = gaps / nearest
+    gaps /= nearest
     margin = 1 / (1 + (weight * np.sum(gaps**-3) / ratio) ** (1 / 3))
     cost = ratio / margin**2 + weight * np.sum((gaps - margin) ** -2)
     return slack if slack > nearest * math.sqrt(ratio / cost) else float(nearest * margin)
