@@ -70,10 +70,8 @@ class Plan:
             spaces = Spaces(policy.size, self.q_values.shape[-1], one_hot)
         states = spaces.states(observation)
         actions = policy[states]
-        if (allowed := spaces.allowed(action_masks)) is not None:
-            if allowed.size > allowed.shape[-1] and allowed.shape[:-1] != np.shape(states):
-                raise ValueError("give one action mask, or one for each observation")
-            actions = best_among(actions, self.q_values[at][states], allowed.squeeze())
+        if action_masks is not None:
+            actions = best_among(actions, self.q_values[at][states], spaces.mask(observation, action_masks))
         return np.asarray(spaces.to_env(actions))[()], state
 
 

@@ -74,8 +74,7 @@ class OnlineTables(AdaptiveTables, TablePlanner):
 
     def _reward_range(self, posterior: BackupPosterior) -> float:
         """Of the mean rewards, and of nothing after an end. While all are equal, any unit serves."""
-        paid = posterior.rewards[self.experience.visits > 0]
-        if self.experience.ended_in.any():
-            paid = np.append(paid, 0.0)
+        ends = [0.0] if self.experience.ended_in.any() else []
+        paid = np.append(posterior.rewards[self.experience.visits > 0], ends)
         level = float(np.abs(paid).max())
         return float(np.ptp(paid)) if np.ptp(paid) > 1e-9 * level else level or 1.0
