@@ -8,7 +8,7 @@ arXiv:2410.23434).
 """
 
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -18,10 +18,11 @@ from lowrank_envs.support import checks
 from lowrank_envs.support.checks import Bools, Floats, Ints
 
 from ..agent.collect import Collector, Queries
+from ..planning.problem import ROUNDING
+from ..spectral.splits import CLEAR
 from .base import CHUNK, MDPAgent, discount
-from .tabular.completion import Completion, complete
 from .tabular.experience import Experience
-from .tabular.pooling import PRECISION, CellSums
+from .tabular.pooling import PRECISION, CellSums, ratio
 
 _FEWEST_ANCHORS = 6  # of states, and of actions: enough to find a rank of 2 or 3 at once
 _FEWEST_PASSES = 4  # over the anchors in an epoch, so that their variances can be seen
@@ -29,6 +30,24 @@ _GREEDY_ANCHORS = 2  # an error in a greedy action's value comes back 1/(1 - γ)
 _CHECK_EVERY = 8  # one sample in this many checks the completion, which costs 7% in accuracy
 _WIDENING = 3  # the factor by which the anchors grow when the check fails
 _TOLERANCE = 1e-6  # of value iteration, as a share of the range of the rewards
+_NOISE_MARGIN = 1.1  # over the largest singular value of pure noise, which is only its expectation
+_CONFIRMED_AFTER = 16  # samples that an entry needs to overrule the completion alone
+
+
+class _Completion(NamedTuple):
+    """Q, (S, A), and what the entries' own samples say against it.
+
+    Attributes:
+        left, right: orthonormal bases of its states, (S, r), and of its actions, (A, r).
+        has_failed: whether its error off the anchors is clearly above that of sampling all entries evenly.
+        suspects: (S, A), the entries that seem to break the pattern.
+    """
+
+    q_values: Floats
+    left: Floats
+    right: Floats
+    has_failed: bool
+    suspects: Bools
 
 
 class LowRankQ(MDPAgent):
@@ -129,7 +148,7 @@ class LowRankQ(MDPAgent):
         self._experience.add(samples)
         vars(self).pop("q_values", None)
 
-    def _solve(self) -> Completion:
+    def _solve(self) -> _Completion:
         """Value iteration that completes Q after each backup. Every backup uses all the samples."""
         experience = self._experience
         counts = experience.transitions.matrix()
@@ -146,7 +165,7 @@ class LowRankQ(MDPAgent):
         for _ in range(int(np.log(_TOLERANCE) / (self.gamma - 1))):
             centre = self.gamma * values.mean()
             backups = self._backups(counts, self.gamma * values - centre, -centre)
-            completion = complete(backups, self._anchor_rows, self._anchor_cols, rank, most)
+            completion = _complete(backups, self._anchor_rows, self._anchor_cols, rank, most)
             rank = completion.right.shape[1]
             q_values = (completion.q_values + origin + centre).clip(low, high)
             change = q_values.max(axis=1, where=experience.masks.allowed, initial=low) - values
@@ -206,3 +225,59 @@ class LowRankQ(MDPAgent):
             chosen.append(leverages.argmax())
         # What the basis has missed has no leverage in it, so further anchors are drawn at random.
         return np.append(chosen, self.rng.permutation(len(basis))[: self._width - len(chosen)])
+
+
+def _complete(backups: CellSums, rows: Bools, cols: Bools, least: int, most: int) -> _Completion:
+    """All of Q from the sampled backups of its anchor rows and columns, at a rank between these two.
+
+    The rows give a basis of the actions, and each state's weights are fitted to the columns by ridge
+    regression. With no anchor sampled whole, an entry has its own mean, or else that of the others.
+    """
+    seen = backups.counts > 0
+    by_row = np.sqrt(backups.counts.min(axis=1) * rows)
+    by_col = np.sqrt(backups.counts.min(axis=0) * cols)
+    if not (by_row.any() and by_col.any()):
+        q_values = np.where(seen, backups.means, backups.means[seen].mean())
+        return _Completion(q_values, np.empty((len(rows), 0)), np.empty((len(cols), 0)), False, seen & False)
+    rows, cols = by_row > 0, by_col > 0
+    offset = backups.means[rows].mean()
+    across = (backups.means[rows] - offset) * by_row[rows, None]
+    down = (backups.means[:, cols] - offset) * by_col[cols]
+    right, strengths = _basis(across, backups.noise, least, most)
+    left, _ = _basis(down.T, backups.noise, least, most)
+    design = right[cols] * by_col[cols, None]
+    ridge = ratio(backups.noise * (by_row @ by_row), strengths**2)
+    weights = down @ design @ np.linalg.pinv(design.T @ design + np.diag(ridge), PRECISION, hermitian=True)
+    q_values, has_failed, suspects = _checked(offset + weights @ right.T, backups, np.outer(~rows, ~cols))
+    return _Completion(q_values, left, right, has_failed, suspects)
+
+
+def _checked(completed: Floats, backups: CellSums, off_anchors: Bools) -> tuple[Floats, bool, Bools]:
+    """Move each entry toward its own mean by empirical Bayes, and a confirmed outlier all the way."""
+    seen = backups.counts > 0
+    samples = np.maximum(backups.counts, 1)
+    variances = ratio(backups.scatter, backups.counts - 1)
+    residuals = seen * (backups.means - completed)
+    rounding = (ROUNDING * np.abs(completed).max()) ** 2
+
+    # One sample shows no variance of its own, and may well have twice the pooled one.
+    excess = residuals**2 - np.where(samples > 1, variances, 2 * backups.noise) / samples
+    excess = excess[seen & off_anchors if (seen & off_anchors).any() else seen]
+    misfit = max(excess.mean() - CLEAR * excess.std() / np.sqrt(len(excess)), 0.0)
+    own = ratio(misfit, misfit + backups.noise / samples + rounding)
+
+    # Few samples miss rare outcomes, so an entry has at least the variance of its row and of its column.
+    by_row, by_col = (ratio(variances.sum(axis), (samples > 1).sum(axis)) for axis in (1, 0))
+    largest = np.maximum(np.maximum.outer(by_row, by_col), np.maximum(variances, backups.noise))
+    suspects = residuals**2 > 2 * np.log(2 * seen.size) * (largest / samples + rounding)
+    own[suspects & (samples >= _CONFIRMED_AFTER)] = 1
+    has_failed = misfit > backups.noise / backups.counts.mean() + rounding
+    return completed + own * residuals, has_failed, suspects
+
+
+def _basis(lines: Floats, noise: float, least: int, most: int) -> tuple[Floats, Floats]:
+    """The right singular vectors and values that stand above noise of that variance in each entry."""
+    _, strengths, directions = np.linalg.svd(lines, full_matrices=False)
+    threshold = _NOISE_MARGIN * np.sqrt(noise) * np.sqrt(lines.shape).sum() + ROUNDING * strengths[0]
+    rank = np.clip((strengths > threshold).sum(), least, most)
+    return directions[:rank].T, strengths[:rank]

@@ -70,8 +70,8 @@ class Plan:
             spaces = Spaces(policy.size, self.q_values.shape[-1], one_hot)
         states = spaces.states(observation)
         actions = policy[states]
-        if action_masks is not None:
-            actions = best_among(actions, self.q_values[at][states], spaces.mask(observation, action_masks))
+        if (mask := spaces.mask(observation, action_masks)) is not None:
+            actions = best_among(actions, self.q_values[at][states], mask)
         return np.asarray(spaces.to_env(actions))[()], state
 
 
