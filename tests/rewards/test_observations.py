@@ -60,7 +60,7 @@ def test_leaving_a_reward_out():
 def test_clicks_come_back_whole_from_their_sums():
     seen = Observations.of(SHAPE, *log_of("bernoulli"))
     state = state_from_sums(SHAPE, seen.arms, seen.counts, seen.means, seen.scatter, binary=True)
-    np.testing.assert_allclose(state["statistics"], statistics(seen)[1:], atol=1e-12)
+    np.testing.assert_allclose(state["statistics"][:, : seen.size], statistics(seen)[1:], atol=1e-12)
 
 
 @pytest.mark.parametrize(

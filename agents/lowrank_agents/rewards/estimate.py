@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from statistics import NormalDist
-from typing import Any
+from typing import Any, TypeGuard
 
 import numpy as np
 
@@ -16,9 +16,8 @@ from lowrank_envs.support.labels import MISSING, Labels, lookup
 from ..spectral.svd import Decomposed, blockwise_svd, product_svd, truncated_svd
 from .gaussian_process.process import GaussianProcess
 from .interface import RewardModel
-from .likelihood import IDENTITY, Likelihood, clip, quantile
-from .low_rank import LowRankModel, MatrixPredictor, matches
-from .outliers import Extremes
+from .likelihood import IDENTITY, Likelihood, clip
+from .low_rank import LowRankModel, OwnResults, matches
 from .variance_floor import VarianceFloor
 
 _LARGEST_BUILT = 1 << 20  # entries: up to here, the estimate is built to be decomposed
@@ -43,7 +42,10 @@ class RewardEstimate(RewardModel, Decomposed):
         process: a Gaussian process that predicts about as well, to choose experiments by; or None.
         extrapolator: the one that alone speaks of a level with no result, by its number or descriptors.
         least_variance: what held-out errors show of how the variance grows with the mean.
-        extremes: the rewards that were set aside.
+        outliers: the arms, ``row * n + column``, at which an extreme reward was kept from swaying others.
+        outlier_rewards: those rewards.
+        penalised: the arms among them that hold a penalty.
+        unfitted: the arms among them that have no other reward, or a penalty. Each keeps its own mean.
         row_labels: the labels of the rows, if they were given as labels.
         col_labels: those of the columns.
         open_ended: whether positions past the shape may exist.
@@ -60,7 +62,10 @@ class RewardEstimate(RewardModel, Decomposed):
     process: GaussianProcess | None = field(default=None, repr=False)
     extrapolator: GaussianProcess | None = field(default=None, repr=False)
     least_variance: VarianceFloor | None = field(default=None, repr=False)
-    extremes: Extremes = field(default_factory=Extremes, repr=False)
+    outliers: Ints = field(default_factory=lambda: np.empty(0, np.int64), repr=False)
+    outlier_rewards: Floats = field(default_factory=lambda: np.empty(0), repr=False)
+    penalised: Ints = field(default_factory=lambda: np.empty(0, np.int64), repr=False)
+    unfitted: OwnResults | None = field(default=None, repr=False)
     row_labels: Labels = field(default=None, repr=False)
     col_labels: Labels = field(default=None, repr=False)
     open_ended: bool = field(default=False, repr=False)
@@ -88,38 +93,14 @@ class RewardEstimate(RewardModel, Decomposed):
         """The least and the most that a mean can be. Estimates and intervals stay between them."""
         return self.likelihood.low, self.likelihood.high
 
-    @property
-    def outliers(self) -> Ints:
-        """The arms, ``row * n + column``, at which an extreme reward was kept from swaying other entries."""
-        return self.extremes.arms
-
-    @property
-    def outlier_rewards(self) -> Floats:
-        """Those rewards."""
-        return self.extremes.rewards
-
-    @property
-    def penalised(self) -> Ints:
-        """The arms among them that hold a penalty."""
-        return self.extremes.penalised
-
-    @property
+    @cached_property
     def best_entry(self) -> tuple[int, ...]:
         """The position of the largest estimate: (row, column)."""
-        return tuple(int(level) for level in np.unravel_index(self.best_arm, self.shape))
+        return tuple(int(level) for level in np.unravel_index(self.top()[0], self.shape))
 
-    @cached_property
-    def best_arm(self) -> int:
-        """That entry as one number. Of those level at a ceiling, it has the highest low-rank part."""
-        fit = self.low_rank
-        direction = 1.0 if fit.likelihood.link == IDENTITY else math.copysign(1.0, fit.likelihood.unit)
-        peaks = []
-        for arms in self.arm_blocks():
-            means = self.means(arms)
-            ties = arms[means == means.max()]
-            heights = direction * fit.predictor.means(ties)
-            peaks.append((means.max(), heights.max(), -int(ties[heights.argmax()])))
-        return -max(peaks)[2]
+    def _tie_breaks(self, arms: Ints) -> Floats:
+        """Entries that are level at a ceiling are ranked by their low-rank part."""
+        return np.sign(self.low_rank.likelihood.unit) * self.low_rank.predictor.means(arms)
 
     def means(self, arms: Ints) -> Floats:
         return self._with_extremes(arms, self._average(arms, lambda model: model.means(arms)))
@@ -153,7 +134,17 @@ class RewardEstimate(RewardModel, Decomposed):
         return clip(self.likelihood, np.array([self._with_extremes(arms, means), low, high]))
 
     def averaged(self, groups: Ints, level: float = 0.95) -> Floats:
-        summary = super().averaged(groups, level)
+        """Estimates of averages, with their intervals.
+
+        Args:
+            groups: a line of arms for each average.
+            level: the share of such intervals that should hold their mean.
+
+        Returns:
+            Three lines, as from ``summary``. Errors within a group are taken to agree, which errs on the wide
+            side, but for what the ``process`` shows to cancel.
+        """
+        summary = self.summary(groups.ravel(), level).reshape(3, *groups.shape).mean(axis=2)
         if self.process is not None and groups.shape[1] > 1:
             plain = ~np.isin(groups, self.outliers).any(axis=1)
             summary[1:, plain] -= (summary[1:] - summary[0])[:, plain] * self.process.cancelled(groups[plain])
@@ -170,7 +161,7 @@ class RewardEstimate(RewardModel, Decomposed):
         Returns:
             The estimate at each entry.
         """
-        return self._at((rows, cols, *more), lambda arms: self.means(arms)[None], lambda means, _: [means])[0]
+        return self._at((rows, cols, *more), lambda model, arms: model.means(arms))
 
     def stderr(self, rows: Any, cols: Any = None, *more: Any) -> Floats:
         """The standard errors of those estimates. A new reward varies by ``noise_std`` besides.
@@ -183,9 +174,7 @@ class RewardEstimate(RewardModel, Decomposed):
         Returns:
             The standard error at each entry.
         """
-        return self._at(
-            (rows, cols, *more), lambda arms: self.stderrs(arms)[None], lambda _, errors: [errors]
-        )[0]
+        return self._at((rows, cols, *more), lambda model, arms: model.stderrs(arms))
 
     def interval(self, rows: Any, cols: Any = None, *more: Any, level: float = 0.95) -> tuple[Floats, Floats]:
         """Intervals for mean rewards. They stay within ``bounds``, and lean away from a near one.
@@ -202,12 +191,7 @@ class RewardEstimate(RewardModel, Decomposed):
         if len(self.shape) == 2 and len(more) == 1:
             return self.interval(rows, cols, level=more[0])
         level = checks.number(level, "level", high=1, strict=True)
-        z = NormalDist().inv_cdf((1 + level) / 2)
-        low, high = self._at(
-            (rows, cols, *more),
-            lambda arms: self.summary(arms, level)[1:],
-            lambda means, errors: [quantile(self.likelihood, means, errors, end) for end in (-z, z)],
-        )
+        _, low, high = self._at((rows, cols, *more), lambda model, arms: model.summary(arms, level))
         return low, high
 
     def to_dense(self) -> Floats:
@@ -235,29 +219,26 @@ class RewardEstimate(RewardModel, Decomposed):
         return average
 
     def _with_extremes(self, arms: Ints, means: Floats) -> Floats:
-        if len(self.extremes.alone):
-            at, which = matches(arms, self.extremes.alone)
-            means[at] = self.extremes.kept[which]
+        if self.unfitted is not None:
+            at, which = matches(arms, self.unfitted.arms)
+            means[at] = self.unfitted.means[which]
         return clip(self.likelihood, means)
 
-    def _at(
-        self,
-        given: tuple[Any, ...],
-        of_arms: Callable[[Ints], Floats],
-        of_unseen: Callable[[Floats, Floats], list[Floats]],
-    ) -> Floats:
-        """Lines of values at a user's entries. Those of a level never seen come from its mean and error."""
+    def _at(self, given: tuple[Any, ...], read: Callable[[RewardModel, Ints], Floats]) -> Floats:
+        """What ``read`` gives at a user's entries. The low-rank fit alone speaks of a label never seen."""
         given = given[:1] if given[1] is None else given
         if len(given) != len(self.shape):
             raise ValueError(f"an entry has {len(self.shape)} factor(s), but {len(given)} are given")
         levels = np.broadcast_arrays(*(self._codes(factor, values) for factor, values in enumerate(given)))
         flat = np.reshape(levels, (len(levels), levels[0].size))
-        lines = of_arms(np.ravel_multi_index(tuple(flat), self.shape, mode="clip"))
+        values = read(self, np.ravel_multi_index(tuple(flat), self.shape, mode="clip"))
         unseen = np.flatnonzero(flat.min(axis=0) == MISSING)
         if len(unseen):
-            means, variances = self.low_rank.of_unseen(*flat[:, unseen])
-            lines[:, unseen] = of_unseen(means, np.sqrt(variances))
-        return lines.reshape(len(lines), *levels[0].shape)
+            wider = self.low_rank.with_unseen()
+            values[..., unseen] = read(
+                wider, np.ravel_multi_index(tuple(flat[:, unseen]), wider.shape, "wrap")
+            )
+        return values.reshape(values.shape[:-1] + levels[0].shape)[()]
 
     def _codes(self, factor: int, values: Any) -> Ints:
         size = self.shape[factor]
@@ -274,18 +255,17 @@ class RewardEstimate(RewardModel, Decomposed):
         rank = min(self.rank, *shape)
         if math.prod(shape) <= _LARGEST_BUILT:
             return truncated_svd(self.to_dense().reshape(shape), rank)
-        lefts = []
-        rights = []
-        for weight, model in self.members:
-            predictor = getattr(model, "predictor", None)
-            if isinstance(predictor, MatrixPredictor) and model.likelihood.link == IDENTITY:
-                lefts.append(weight * predictor.mean[0])
-                rights.append(predictor.mean[1])
-        if len(lefts) == len(self.members):
-            return product_svd(np.hstack(lefts), np.hstack(rights), rank)
+        linear = [(weight, model.predictor.mean) for weight, model in self.members if _is_linear(model)]
+        if len(linear) == len(self.members):
+            left = np.hstack([weight * pair[0] for weight, pair in linear])
+            return product_svd(left, np.hstack([pair[1] for _, pair in linear]), rank)
         return blockwise_svd(
             lambda: (self.means(arms).reshape(-1, shape[1]) for arms in self.arm_blocks()), shape, rank
         )
+
+
+def _is_linear(model: RewardModel) -> TypeGuard[Any]:
+    return isinstance(model, LowRankModel) and len(model.shape) == 2 and model.likelihood.link == IDENTITY
 
 
 def estimate_of(model: LowRankModel, rank: int | None) -> RewardEstimate:

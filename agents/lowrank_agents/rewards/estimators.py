@@ -1,7 +1,6 @@
 """Estimators of mean rewards from noisy entries: the paper's (Model I) and the refined default."""
 
 import math
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -13,7 +12,6 @@ from lowrank_envs.support.labels import encode
 from ..spectral.rewards import Samples, fit_rewards
 from ..spectral.svd import product_svd
 from .estimate import RewardEstimate, estimate_of
-from .gaussian_process.levels import LevelCovariance
 from .kinds import checked_settings
 from .likelihood import GAUSSIAN, Likelihood
 from .low_rank import LowRankModel, MatrixPredictor, total
@@ -86,35 +84,13 @@ def estimate_observations(
     rank: int | None = None,
     method: str = "refined",
     noise_std: float | None = None,
-    *,
-    noise: str | None = None,
-    bounds: tuple[float, float] | None = None,
-    quick: bool = False,
-    levels: Sequence[LevelCovariance] = (),
-    sign: int = 0,
+    **others: Any,
 ) -> RewardEstimate:
-    """``estimate_rewards`` on samples that are counted already, over any number of factors.
-
-    Args:
-        seen: at least one observation.
-        rank: as for ``estimate_rewards``.
-        method: as for ``estimate_rewards``; ``"spectral"`` needs a matrix.
-        noise_std: as for ``estimate_rewards``.
-        noise: as for ``estimate_rewards``.
-        bounds: as for ``estimate_rewards``.
-        quick: for agents that refit often. One fit is made, with the identity link, under what the values
-            alone show: their bounds, and whether there are only two. No reward is set aside, and no signal
-            is tested for.
-        levels: how alike the levels of each factor are; left out, they are unrelated.
-        sign: 1 if higher rewards are better and −1 if lower ones are, so that penalties can be told.
-
-    Returns:
-        The estimate.
-    """
+    """``estimate_rewards`` on counted samples over any number of factors. ``others`` are ``FitSettings``."""
     if not seen.total:
         raise ValueError("there are no samples to estimate from")
-    settings = FitSettings(rank, noise_std, noise, bounds, quick, levels, sign)
-    return _estimated(seen, method, _checked(seen.shape, method, settings))
+    settings = _checked(seen.shape, method, FitSettings(rank, noise_std, **others))
+    return _estimated(seen.sorted(), method, settings)
 
 
 def _checked(shape: tuple[int, ...], method: str, settings: FitSettings) -> FitSettings:

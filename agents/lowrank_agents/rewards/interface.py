@@ -86,18 +86,6 @@ class RewardModel(ABC):
         ends = [quantile(self.likelihood, means, np.sqrt(variances), end) for end in (-z, z)]
         return np.array([means, *ends])
 
-    def averaged(self, groups: Ints, level: float = 0.95) -> Floats:
-        """``summary`` of averages. Errors within a group are taken to agree, which errs on the wide side.
-
-        Args:
-            groups: a line of arms for each average.
-            level: the share of such intervals that should hold their mean.
-
-        Returns:
-            Three lines, as from ``summary``.
-        """
-        return self.summary(groups.ravel(), level).reshape(3, *groups.shape).mean(axis=2)
-
     def top(self, count: int = 1) -> Ints:
         """Search every entry for the largest means.
 
@@ -107,20 +95,18 @@ class RewardModel(ABC):
         Returns:
             Their arms, the best first.
         """
-        arms = np.empty(0, np.int64)
-        means = np.empty(0)
-        for block in self.arm_blocks():
-            arms = np.append(arms, block)
-            means = np.append(means, self.means(block))
-            best = np.sort(factors.largest(means, count))
-            arms = arms[best]
-            means = means[best]
-        return arms[np.argsort(-means, kind="stable")]
+        found = []
+        for arms in self.arm_blocks():
+            means = self.means(arms)
+            high = means >= means[factors.largest(means, count)].min()
+            keys = np.array([self._tie_breaks(arms[high]), means[high]])
+            best = np.lexsort(-keys)[:count]
+            found.append((arms[high][best], keys[:, best]))
+        arms, keys = map(np.hstack, zip(*found, strict=True))
+        return arms[np.lexsort(-keys)[:count]]
 
-    @property
-    def best_entry(self) -> tuple[int, ...]:
-        """The position of the largest mean: (row, column), or a level of each factor."""
-        return tuple(int(level) for level in np.unravel_index(self.top()[0], self.shape))
+    def _tie_breaks(self, arms: Ints) -> Floats:
+        return np.zeros(len(arms))
 
     def arm_blocks(self) -> Iterator[Ints]:
         """Walk over every entry in order, a few whole rows at a time.

@@ -1,6 +1,7 @@
 """Learning the kind of reward: its support from the values, and its variance and tails from the errors."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -8,18 +9,15 @@ from scipy.special import gammaln
 
 from lowrank_envs.support import checks
 from lowrank_envs.support.checks import Floats
-from lowrank_envs.support.threads import BLOCK
 
 from .likelihood import (
     BERNOULLI,
     GAUSSIAN,
     HEAVY,
-    LOG,
     NOISES,
     POISSON,
     SKEWED,
     Likelihood,
-    clip,
     variance_function,
 )
 from .observations import Observations
@@ -34,13 +32,11 @@ EVIDENCE = 4.0
 LEAST_VARIANCE = 0.1
 """V near a bound, as a share of V at the mean reward. A fit there is too rough to trust a smaller one."""
 BASES = (0.02, 0.25)
-"""The values tried for V where it is least, as a share of V at the mean reward."""
+"""The values of that share that are tried where errors can show it."""
 NEAR = 3.0
 """A bound further from the data than so many times their range has no bearing on them."""
-MOST_SKEWNESS = 0.1
-"""Past this, to play down large errors would bias the mean: about that of log-normal noise of 20%."""
-FREEDOMS = (2.0, 3.0, 6.0, 12.0)
-"""The degrees of freedom tried for Student noise. The second is that of ``noise="heavy"``."""
+FREEDOMS = (3.0, 12.0)
+"""The degrees of freedom tried for Student noise. The first is that of ``noise="heavy"``."""
 
 
 def checked_settings(noise: Any, bounds: Any) -> tuple[str | None, Bounds | None]:
@@ -70,44 +66,50 @@ def from_values(seen: Observations, noise: str | None = None, bounds: Bounds | N
         A likelihood with the identity link: Bernoulli, the kind asserted, or else Gaussian.
     """
     if not seen.total:
-        return Likelihood() if bounds is None else Likelihood(GAUSSIAN, *bounds)
-    low, high = bounds or _support(seen)
-    centre = float(np.average(seen.means, weights=seen.counts))
+        return Likelihood(GAUSSIAN, *bounds or ())
+    centre = float(seen.means @ seen.counts / seen.total)
     if noise == "bernoulli" or (noise is None and _is_two_valued(seen, bounds)):
-        return _bernoulli(seen, centre, *_two_values(seen, bounds))
-    origin, unit = _position(low, high, centre, seen)
-    likelihood = Likelihood(HEAVY if noise == "heavy" else GAUSSIAN, low, high, origin, unit)
+        low, high = _two_values(seen, bounds)
+        rate = (seen.total * (centre - low) / (high - low) + 0.5) / (seen.total + 1)
+        least = LEAST_VARIANCE * (high - low) ** 2 * rate * (1 - rate)
+        return Likelihood(
+            BERNOULLI, low, high, zero=low, constant=0.0, linear=high - low, quadratic=-1.0, least=least
+        )
+    likelihood = Likelihood(GAUSSIAN, *bounds or _support(seen))
     if noise in ("poisson", "skewed"):
-        if math.isinf(low) and math.isinf(high):
+        zero = nearer_bound(likelihood, centre)
+        if math.isinf(zero):
             raise ValueError(f"noise={noise!r} needs rewards of one sign, or bounds=")
-        zeros = (origin,) if noise == "poisson" else (origin, origin)
-        return rising_from(likelihood, NOISES.index(noise), zeros, BASES[0], centre)
-    return likelihood._replace(freedom=FREEDOMS[1]) if noise == "heavy" else likelihood
+        zeros = [zero] if noise == "poisson" else [zero, zero]
+        return rising(likelihood, NOISES.index(noise), zeros, BASES[0], centre)
+    return likelihood._replace(kind=HEAVY, freedom=FREEDOMS[0]) if noise == "heavy" else likelihood
 
 
-def fit_for_link(likelihood: Likelihood, centre: float) -> Likelihood:
-    """Under a log link, a constant V gives way to a square, or the fit would chase each large reward."""
-    if likelihood.link != LOG or not likelihood.even:
-        return likelihood
-    return rising_from(likelihood, SKEWED, (likelihood.origin,) * 2, BASES[0], centre)
+def nearer_bound(likelihood: Likelihood, mean: float) -> float:
+    return min(likelihood.low, likelihood.high, key=lambda bound: abs(bound - mean))
+
+
+def rising(
+    likelihood: Likelihood, kind: int, zeros: Sequence[float], base: float, centre: float
+) -> Likelihood:
+    """With V = base + (1 − base)·p(mean)/p(centre), for the polynomial p with one or two such zeros."""
+    size = (1 - base) / (math.prod(centre - zero for zero in zeros) or 1.0)
+    linear, quadratic = (size, 0.0) if len(zeros) == 1 else (size * (zeros[0] - zeros[1]), size)
+    return likelihood._replace(
+        kind=kind, zero=zeros[0], constant=base, linear=linear, quadratic=quadratic, least=base
+    )
 
 
 def with_variance(likelihood: Likelihood, fitted: Floats, squares: Floats, freedoms: Floats) -> Likelihood:
-    """The likelihood with the variance function that best explains a fit's errors, and light tails.
+    """The likelihood of ``from_values``, with the variance function that best explains a fit's errors.
 
-    Args:
-        likelihood: from ``from_values``. Bernoulli stays as it is.
-        fitted: the mean at each cell.
-        squares: each cell's sum of squared errors.
-        freedoms: the number of errors in each sum.
-
-    Returns:
-        One whose V is 1 at the mean of ``fitted``, and is constant unless the evidence is against that.
+    At each cell, the ``squares`` of so many errors, ``freedoms``, are summed about the ``fitted`` mean.
+    V is 1 at the average of those means, and is constant unless the evidence is against that.
     """
     used = freedoms > 0
     if likelihood.kind == BERNOULLI or not squares[used].any():
         return likelihood
-    candidates = _variance_functions(likelihood._replace(freedom=math.inf), clip(likelihood, fitted))
+    candidates = _variance_functions(likelihood, fitted.clip(likelihood.low, likelihood.high))
     squares = squares[used]
     freedoms = freedoms[used]
     spreads = np.array([variance_function(candidate, fitted[used]) for candidate in candidates])
@@ -125,22 +127,10 @@ def with_tails(likelihood: Likelihood, squares: Floats, freedoms: Floats) -> Lik
     used = freedoms > 0
     if likelihood.kind == BERNOULLI or not squares[used].any():
         return likelihood
-    scores = [_log_likelihood(squares[used], freedoms[used], freedom) for freedom in FREEDOMS]
-    if max(scores) - _log_likelihood(squares[used], freedoms[used], math.inf) < EVIDENCE:
+    gain, freedom = max((_student_gain(squares[used], freedoms[used], each), each) for each in FREEDOMS)
+    if gain < EVIDENCE:
         return likelihood
-    kind = HEAVY if likelihood.even else likelihood.kind
-    return likelihood._replace(kind=kind, freedom=FREEDOMS[int(np.argmax(scores))])
-
-
-def is_discrete(seen: Observations) -> bool:
-    """Whether values recur as counts do: on average, in at least ``PILE`` cells."""
-    values = seen.lows[:: 1 + seen.size // BLOCK]
-    return PILE * len(np.unique(values)) <= len(values)
-
-
-def is_symmetric(errors: Floats, count: float) -> bool:
-    """Whether the median error is near the mean. Each error is that of a mean of ``count`` rewards."""
-    return bool(abs(errors.mean() - np.median(errors)) * math.sqrt(count) < MOST_SKEWNESS * errors.std())
+    return likelihood._replace(kind=HEAVY if likelihood.even else likelihood.kind, freedom=freedom)
 
 
 def from_repeats(seen: Observations, noise: str | None = None, bounds: Bounds | None = None) -> Likelihood:
@@ -191,64 +181,33 @@ def _two_values(seen: Observations, bounds: Bounds | None) -> Bounds:
     raise ValueError("noise='bernoulli' needs rewards with two values, rates in [0, 1], or bounds=")
 
 
-def _bernoulli(seen: Observations, centre: float, low: float, high: float) -> Likelihood:
-    square = (high - low) ** 2
-    rate = (seen.total * (centre - low) / (high - low) + 0.5) / (seen.total + 1)
-    least = LEAST_VARIANCE * square * rate * (1 - rate)
-    return Likelihood(BERNOULLI, low, high, low, high - low, 0.0, square, -square, least)
-
-
-def _position(low: float, high: float, centre: float, seen: Observations) -> tuple[float, float]:
-    """The origin, at the bound nearer to the mean reward, and the unit: to the other bound, or the mean."""
-    if math.isinf(low) and math.isinf(high):
-        return centre, (seen.highest - seen.lowest) or 1.0
-    near, far = (low, high) if centre - low <= high - centre else (high, low)
-    return near, ((far if math.isfinite(far) else centre) - near) or math.copysign(1.0, far - near)
+def _student_gain(squares: Floats, counts: Floats, freedom: float) -> float:
+    """The log-likelihood of Student errors that share a scale in each cell, less that of Gaussian ones."""
+    total = counts.sum()
+    scale = squares.sum() / total
+    gaussian = -total * (math.log(2 * scale) + 1) / 2
+    for _ in range(5):  # steps of EM toward the best overall scale
+        weights = (freedom + counts) / (freedom + squares / scale)
+        scale = weights @ squares / (weights @ counts)
+    kernel = (freedom + counts) @ np.log1p(squares / (freedom * scale)) + total * math.log(freedom * scale)
+    return float(np.sum(gammaln((freedom + counts) / 2) - gammaln(freedom / 2)) - kernel / 2 - gaussian)
 
 
 def _variance_functions(likelihood: Likelihood, fitted: Floats) -> list[Likelihood]:
-    """A constant V, then those that rise from one end of the means: like a line, a parabola or an arch.
+    """A constant V, then those that rise from one end of the means: like an arch, a line or a square.
 
     An end is a bound where one is near, and otherwise the extreme of the fitted means.
     """
-    candidates = [likelihood._replace(kind=GAUSSIAN, constant=1.0, linear=0.0, quadratic=0.0, least=1.0)]
     span = np.ptp(fitted)
-    if span <= RESOLUTION * abs(likelihood.unit):
-        return candidates
     centre = float(fitted.mean())
+    if span <= RESOLUTION * abs(centre):
+        return [likelihood]
     low = likelihood.low if fitted.min() - likelihood.low < NEAR * span else fitted.min()
     high = likelihood.high if likelihood.high - fitted.max() < NEAR * span else fitted.max()
-    for base in BASES:
-        candidates.append(rising_from(likelihood, SKEWED, (low, high), base, centre))
-        for end in (low, high):
-            counted = end in (likelihood.low, likelihood.high)
-            candidates.append(rising_from(likelihood, POISSON if counted else SKEWED, (end,), base, centre))
-            candidates.append(rising_from(likelihood, SKEWED, (end, end), base, centre))
-    return candidates
-
-
-def rising_from(
-    likelihood: Likelihood, kind: int, zeros: tuple[float, ...], base: float, centre: float
-) -> Likelihood:
-    """V = base + (1 − base)·p(mean)/p(centre), for the polynomial p with one or two such zeros."""
-    roots = [(zero - likelihood.origin) / likelihood.unit for zero in zeros]
-    terms = (-roots[0], 1.0, 0.0) if len(roots) == 1 else (math.prod(roots), -sum(roots), 1.0)
-    typical = math.prod((centre - zero) / likelihood.unit for zero in zeros) or 1.0
-    constant, linear, quadratic = (float((1 - base) * term / typical) for term in terms)
-    return likelihood._replace(
-        kind=kind, constant=constant + base, linear=linear, quadratic=quadratic, least=base
-    )
-
-
-def _log_likelihood(squares: Floats, counts: Floats, freedom: float) -> float:
-    """Of groups of Student errors that share a scale within each group, at the best overall scale."""
-    total = counts.sum()
-    scale = squares.sum() / total
-    if math.isinf(freedom):
-        return float(-total * (math.log(2 * math.pi * scale) + 1) / 2)
-    for _ in range(5):
-        weights = (freedom + counts) / (freedom + squares / scale)
-        scale = weights @ squares / (weights @ counts)
-    constant = gammaln((freedom + counts) / 2).sum() - len(counts) * gammaln(freedom / 2)
-    kernel = (freedom + counts) @ np.log1p(squares / (freedom * scale))
-    return float(constant - (total * math.log(freedom * math.pi * scale) + kernel) / 2)
+    shapes = [(SKEWED, [low, high])]
+    for end in (low, high):
+        shapes += [
+            (POISSON if end in (likelihood.low, likelihood.high) else SKEWED, [end]),
+            (SKEWED, [end, end]),
+        ]
+    return [likelihood, *(rising(likelihood, *shape, base, centre) for base in BASES for shape in shapes)]

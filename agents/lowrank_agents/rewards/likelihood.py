@@ -17,8 +17,7 @@ from lowrank_envs.support.checks import Floats
 NOISES = ("gaussian", "bernoulli", "poisson", "skewed", "heavy")
 GAUSSIAN, BERNOULLI, POISSON, SKEWED, HEAVY = range(5)
 IDENTITY, LOG, LOGIT = range(3)
-_LEAN = 1.5  # the skew of a log-normal over that of a gamma: an uncertain product of factors
-_SQUARE_LEAN = 2.0  # the same of an inverse gamma: the posterior of a scale, where V is a square
+_LEAN = 1.75  # the skew of an uncertain rate or scale over that of a gamma: 1.5 if log-normal, 2 if inverse
 _LARGEST_PREDICTOR = 25.0  # past this, 64 bits would lose the distance from a bound, and so the slope
 _NODES, _NODE_WEIGHTS = np.polynomial.hermite_e.hermegauss(5)  # quadrature, exact up to the ninth moment
 _NODE_WEIGHTS /= _NODE_WEIGHTS.sum()
@@ -31,27 +30,29 @@ class Likelihood(NamedTuple):
         kind: a position in ``NOISES``.
         low: the least that a mean can be.
         high: the most that it can be.
-        origin: with ``unit``, gives the position x = (mean − origin)/unit that V and the link work on.
-        unit: negative where rewards run down from a ceiling. For two values, x runs from 0 to 1.
-        constant: V = constant + linear·x + quadratic·x².
-        linear: see ``constant``.
-        quadratic: see ``constant``.
+        link: ``IDENTITY``, ``LOG`` or ``LOGIT``: η is the mean, log x with x ≤ 1, or log(x/(1 − x)).
+        origin: with ``unit``, gives the position x = (mean − origin)/unit that a curved link works on.
+        unit: negative where rewards run down from a ceiling.
+        zero: V = constant + linear·d + quadratic·d², for d = mean − zero.
+        constant: see ``zero``.
+        linear: see ``zero``.
+        quadratic: see ``zero``.
         least: the smallest value of V, so that no cell has an infinite weight.
         freedom: the degrees of freedom of Student noise; infinite unless there are outliers.
-        link: ``IDENTITY``, ``LOG`` or ``LOGIT``: η is the mean, log x with x ≤ 1, or log(x/(1 − x)).
     """
 
     kind: int = GAUSSIAN
     low: float = -math.inf
     high: float = math.inf
+    link: int = IDENTITY
     origin: float = 0.0
     unit: float = 1.0
+    zero: float = 0.0
     constant: float = 1.0
     linear: float = 0.0
     quadratic: float = 0.0
     least: float = 1.0
     freedom: float = math.inf
-    link: int = IDENTITY
 
     @property
     def name(self) -> str:
@@ -62,6 +63,14 @@ class Likelihood(NamedTuple):
         """Whether the variance is the same at every mean."""
         return not (self.linear or self.quadratic)
 
+    @property
+    def heavy(self) -> bool:
+        """Whether the noise is Student's, so that large errors are played down."""
+        return math.isfinite(self.freedom)
+
+    def linked(self, link: int, origin: float, unit: float) -> "Likelihood":
+        return self._replace(link=link, origin=origin, unit=unit)
+
 
 def clip(likelihood: Likelihood, mean: Any) -> Any:
     """The nearest mean within the support."""
@@ -70,18 +79,9 @@ def clip(likelihood: Likelihood, mean: Any) -> Any:
 
 def variance_function(likelihood: Likelihood, mean: Any) -> Any:
     """V(mean). It is 1 for Gaussian rewards. For two-valued ones it is the variance itself, so σ² = 1."""
-    x = (clip(likelihood, mean) - likelihood.origin) / likelihood.unit
-    value = likelihood.constant + x * (likelihood.linear + x * likelihood.quadratic)
+    d = clip(likelihood, mean) - likelihood.zero
+    value = likelihood.constant + d * (likelihood.linear + d * likelihood.quadratic)
     return np.maximum(value, likelihood.least)
-
-
-def residual_profile(likelihood: Likelihood, mean: Any) -> Any:
-    """How the variance of what a fit misses grows with the mean: like V, but like V² for counts and clicks.
-
-    Their noise grows with the root of the rate, while a missed factor multiplies the rate itself.
-    """
-    spread = variance_function(likelihood, mean)
-    return spread**2 if likelihood.kind in (BERNOULLI, POISSON) else spread
 
 
 def mean_of(likelihood: Likelihood, predictor: Any) -> Any:
@@ -96,12 +96,10 @@ def mean_of(likelihood: Likelihood, predictor: Any) -> Any:
 
 def slope_at(likelihood: Likelihood, mean: Any) -> Any:
     """g′(η), where g(η) = ``mean``."""
-    x = (mean - likelihood.origin) / likelihood.unit
     if likelihood.link == IDENTITY:
-        return 0.0 * x + 1.0
-    if likelihood.link == LOG:
-        return likelihood.unit * x
-    return likelihood.unit * x * (1 - x)
+        return 0.0 * mean + 1.0
+    height = mean - likelihood.origin
+    return height if likelihood.link == LOG else height * (1 - height / likelihood.unit)
 
 
 def outlier_weight(likelihood: Likelihood, square: Any, count: Any) -> Any:
@@ -146,36 +144,8 @@ def quantile(likelihood: Likelihood, mean: Floats, deviation: Floats, z: float) 
     """
     if likelihood.kind not in (BERNOULLI, POISSON) and likelihood.quadratic <= 0:
         return clip(likelihood, mean + z * deviation)
-    reach = deviation * (_SQUARE_LEAN if likelihood.quadratic > 0 else _LEAN)
+    reach = _LEAN * deviation
     with np.errstate(divide="ignore", invalid="ignore"):
         skew = np.fmin(reach / (mean - likelihood.low), 1) - np.fmin(reach / (likelihood.high - mean), 1)
     step = z / 3 - skew / 9
     return clip(likelihood, mean + deviation * step * (3 + skew * step * (3 + skew * step)))
-
-
-def repositioned(likelihood: Likelihood, origin: float, unit: float) -> Likelihood:
-    """The same V, written for the position x = (mean − origin)/unit."""
-    shift = (origin - likelihood.origin) / likelihood.unit
-    stretch = unit / likelihood.unit
-    return likelihood._replace(
-        origin=origin,
-        unit=unit,
-        constant=likelihood.constant + shift * (likelihood.linear + shift * likelihood.quadratic),
-        linear=stretch * (likelihood.linear + 2 * shift * likelihood.quadratic),
-        quadratic=stretch**2 * likelihood.quadratic,
-    )
-
-
-def in_units(likelihood: Likelihood, centre: float, scale: float) -> Likelihood:
-    """The same likelihood for (reward − centre)/scale."""
-    square = scale**2 if likelihood.kind == BERNOULLI else 1.0
-    return likelihood._replace(
-        low=(likelihood.low - centre) / scale,
-        high=(likelihood.high - centre) / scale,
-        origin=(likelihood.origin - centre) / scale,
-        unit=likelihood.unit / scale,
-        constant=likelihood.constant / square,
-        linear=likelihood.linear / square,
-        quadratic=likelihood.quadratic / square,
-        least=likelihood.least / square,
-    )

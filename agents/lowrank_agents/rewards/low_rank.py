@@ -5,7 +5,7 @@ likelihood's link, and the residual moves each entry seen toward its own mean (s
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -14,12 +14,14 @@ from lowrank_envs.support import factors
 from lowrank_envs.support.checks import Floats, Ints
 
 from .interface import RewardModel
-from .likelihood import IDENTITY, Likelihood, clip, mean_of, moments_of_mean, residual_profile
+from .likelihood import IDENTITY, Likelihood, clip, mean_of, moments_of_mean, variance_function
 from .priors import Units
 from .residual import Variances, own_share
 
 UNSHRUNK = 2.0
 """Real levels have heavier tails than their Gaussian prior. Errors allow for this many times its pull."""
+PLENTY = 16
+"""Work on a whole row or column is small beside that on so many of its entries, one by one."""
 
 Pair = tuple[Floats, Floats]
 
@@ -44,16 +46,20 @@ class MatrixPredictor(NamedTuple):
     def variances(self, arms: Ints) -> Floats:
         return np.maximum(_read(*self.variance, arms), 0.0)
 
-    def of_unseen(self, rows: Ints, cols: Ints) -> tuple[Floats, Floats]:
-        """The moments where −1 stands for a row or a column never seen, which may be like any other."""
-        left, right = map(_with_average, self.mean)
-        across_rows, across_cols = (np.atleast_2d(np.cov(table.T, bias=True)) for table in self.mean)
-        spread, partner = map(_with_average, self.variance)
-        variances = factors.entries(spread, partner, rows, cols)
-        variances += (rows < 0) * np.sum(right @ across_rows * right, axis=1)[cols]
-        variances += (cols < 0) * np.sum(left @ across_cols * left, axis=1)[rows]
-        variances += (rows < 0) * (cols < 0) * np.vdot(across_rows, across_cols)
-        return factors.entries(left, right, rows, cols), variances
+    def with_unseen(self) -> "MatrixPredictor":
+        """With one more row and one more column, each of which may be like any of the others."""
+        left, right, *variance = (
+            np.vstack([each, each.mean(axis=0)]) for each in (*self.mean, *self.variance)
+        )
+        across_rows, across_cols = (np.atleast_2d(np.cov(each.T, bias=True)) for each in self.mean)
+        in_new_row = np.sum(right @ across_rows * right, axis=1)
+        in_new_row[-1] += np.vdot(across_rows, across_cols)
+        in_new_col = np.sum(left @ across_cols * left, axis=1)
+        new_row, new_col = (np.arange(len(each)) == len(each) - 1 for each in (left, right))
+        variance[0] = np.column_stack([variance[0], new_row, in_new_col])
+        return MatrixPredictor(
+            (left, right), (variance[0], np.column_stack([variance[1], in_new_row, new_col]))
+        )
 
 
 class OwnResults(NamedTuple):
@@ -92,9 +98,15 @@ class LowRankModel(RewardModel):
     own: OwnResults | None = None
 
     def moments(self, arms: Ints) -> tuple[Floats, Floats]:
-        means, variances, unexplained = self._linked(
-            self.predictor.means(arms), self.predictor.variances(arms)
-        )
+        predictor = self.predictor.means(arms)
+        uncertainty = self.predictor.variances(arms)
+        means, variances = moments_of_mean(self.likelihood, predictor, uncertainty)
+        if self.prior is not None:
+            pulls = np.minimum(uncertainty / self.prior.variance, 1.0) * (predictor - self.prior.centre)
+            unshrunk = mean_of(self.likelihood, predictor + UNSHRUNK * pulls)
+            variances += (unshrunk - mean_of(self.likelihood, predictor)) ** 2
+        means = clip(self.likelihood, means)
+        unexplained = self.unexplained * variance_function(self.likelihood, means)
         if self.scales:
             levels = np.unravel_index(arms, self.shape)
             unexplained *= math.prod(scale[at] for scale, at in zip(self.scales, levels, strict=True))
@@ -113,22 +125,11 @@ class LowRankModel(RewardModel):
         self._move_to_own(arms, means)
         return means
 
-    def of_unseen(self, rows: Ints, cols: Ints) -> tuple[Floats, Floats]:
-        """``moments`` in a matrix, where −1 stands for a row or a column never seen."""
+    def with_unseen(self) -> "LowRankModel":
+        """The model of a matrix with a last row and a last column that were never seen."""
         assert isinstance(self.predictor, MatrixPredictor)
-        means, variances, unexplained = self._linked(*self.predictor.of_unseen(rows, cols))
-        return means, variances + unexplained
-
-    def _linked(self, predictor: Floats, variances: Floats) -> tuple[Floats, Floats, Floats]:
-        """The mean and the variance of g(η), and the variance of the residual there."""
-        pulls = np.zeros(1)
-        if self.prior is not None:
-            shrinkage = np.minimum(variances / self.prior.variance, 1.0)
-            unshrunk = predictor + UNSHRUNK * shrinkage * (predictor - self.prior.centre)
-            pulls = mean_of(self.likelihood, unshrunk) - mean_of(self.likelihood, predictor)
-        means, variances = moments_of_mean(self.likelihood, predictor, variances)
-        means = clip(self.likelihood, means)
-        return means, variances + pulls**2, self.unexplained * residual_profile(self.likelihood, means)
+        shape = (self.shape[0] + 1, self.shape[1] + 1)
+        return replace(self, shape=shape, predictor=self.predictor.with_unseen(), scales=(), own=None)
 
     def _move_to_own(self, arms: Ints, means: Floats) -> tuple[Ints, Floats]:
         """Move the means of entries seen toward their own, in place. Gives their places and their shares."""
@@ -156,12 +157,10 @@ def total(pair: Pair) -> float:
 
 
 def _read(left: Floats, right: Floats, arms: Ints) -> Floats:
-    """The product of two factors at these arms. A run of whole rows takes one product of matrices."""
+    """The product of two factors at these arms. Where they crowd, whole rows are faster to build."""
     n = len(right)
-    if len(arms) >= n and arms[0] % n == len(arms) % n == 0 and (np.diff(arms) == 1).all():
-        return (left[arms[0] // n : arms[-1] // n + 1] @ right.T).ravel()
+    first = arms.min(initial=len(left) * n) // n
+    rows = left[first : arms.max(initial=0) // n + 1]
+    if len(rows) * n <= PLENTY * len(arms):
+        return (rows @ right.T).take(arms - first * n)
     return factors.entries(left, right, *np.divmod(arms, n))
-
-
-def _with_average(table: Floats) -> Floats:
-    return np.vstack([table, table.mean(axis=0)])

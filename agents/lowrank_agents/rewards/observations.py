@@ -28,7 +28,6 @@ from .statistics import (
     sum_up,
 )
 
-_FIRST_CAPACITY = 16
 _ONCE_EACH = np.empty(0)  # in place of weights of 1, which would take longer to make than to count
 
 
@@ -62,8 +61,8 @@ class Observations:
         self.size = 0
         self.total = 0
         self._lines = 0  # the samples given, whatever their weights
-        self._arms = np.zeros(_FIRST_CAPACITY, np.int64)
-        self._statistics = np.zeros((5, _FIRST_CAPACITY))
+        self._arms = np.zeros(1, np.int64)  # this and the statistics have room for further cells
+        self._statistics = np.zeros((5, 1))
         self._overall = np.array([0.0, np.inf, -np.inf, 0.0, 0.0])
         self._restored()
 
@@ -132,7 +131,7 @@ class Observations:
 
         A weighted sample is a mean that hides its own scatter, unless the values show a table of frequencies.
         """
-        frequencies = self.two_valued or (self.whole and self.scatter > 0)
+        frequencies = self.two_valued or (self.scatter > 0 and not self._overall.item(FRACTIONS))
         return (self.total if frequencies else self._lines) - self.size
 
     @property
@@ -156,12 +155,11 @@ class Observations:
     @property
     def binary(self) -> bool:
         """Whether every reward is 0 or 1."""
-        return self.whole and self.lowest >= 0 and self.highest <= 1
+        return self.two_valued and {self.lowest, self.highest} <= {0, 1}
 
-    @property
-    def whole(self) -> bool:
-        """Whether every reward is a whole number."""
-        return not self._overall.item(FRACTIONS)
+    def freedoms(self, cells: slice) -> Floats:
+        """The share of ``repeats`` that each of these cells has."""
+        return (self.counts[cells] - 1) * (self.repeats / max(self.total - self.size, 1))
 
     def add(self, arms: Ints, rewards: Floats, weights: Floats | None = None) -> Ints:
         """Count checked samples.
@@ -225,9 +223,7 @@ class Observations:
         return rest
 
     def sorted(self) -> "Observations":
-        """The same with the cells in the order of their arms: a copy, unless they are so already."""
-        if (self.arms[1:] > self.arms[:-1]).all():
-            return self
+        """A copy with the cells in the order of their arms."""
         order, arms = sorted_order(self.arms)
         return self._copy(arms, self._statistics.take(order, axis=1))
 
@@ -262,21 +258,10 @@ class Observations:
 def state_from_sums(
     shape: tuple[int, ...], arms: Ints, counts: Floats, means: Floats, scatter: float, binary: bool
 ) -> dict[str, Any]:
-    """The declared state of ``Observations`` from what format 1 kept: one scatter for all cells.
+    """A value for each name in ``Observations.saved``, from what format 1 kept: one scatter for all cells.
 
-    Rewards of 0 and 1 come back exactly. Otherwise the scatter is shared out by degrees of freedom, and a
-    cell's range is taken as one deviation either side of its mean.
-
-    Args:
-        shape: the number of levels of each factor.
-        arms: the distinct arms seen.
-        counts: the number of rewards of each.
-        means: their mean.
-        scatter: the sum of squares within cells.
-        binary: whether every reward was 0 or 1.
-
-    Returns:
-        A value for each name in ``Observations.saved``.
+    Rewards that were all 0 or 1, ``binary``, come back exactly. Otherwise the scatter is shared out by
+    degrees of freedom, and a cell's range is taken as one deviation either side of its mean.
     """
     if binary:
         successes = np.round(counts * means)
@@ -288,14 +273,13 @@ def state_from_sums(
         lows = means - np.sqrt(scatters / counts)
         highs = means + np.sqrt(scatters / counts)
     statistics = np.array([counts, means, scatters, lows, highs], np.float64)
-    room = max(_FIRST_CAPACITY - len(arms), 0)
     return {
         "shape": tuple(shape),
         "size": len(arms),
         "total": int(counts.sum()),
         "lines": int(counts.sum()),
-        "arms": np.pad(np.asarray(arms, np.int64), (0, room)),
-        "statistics": np.pad(statistics, ((0, 0), (0, room))),
+        "arms": np.pad(np.asarray(arms, np.int64), (0, 1)),
+        "statistics": np.pad(statistics, ((0, 0), (0, 1))),
         "overall": overall_of(statistics, np.concatenate([lows, highs])),
     }
 

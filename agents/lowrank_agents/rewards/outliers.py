@@ -19,6 +19,7 @@ CHANCE = 0.01
 MOST_SHARE = 0.02
 """More than this share of the cells, and more than ``ALWAYS_FEW``, are a part of the distribution."""
 ALWAYS_FEW = 3
+"""So few cells may always be flukes."""
 TAIL = 20
 """The next largest distances, which show how fast the tail falls."""
 LIGHTEST_TAIL = 0.1
@@ -27,14 +28,12 @@ HEAVIEST_TAIL = 0.3
 """The most assumed for light noise: an error that is five times any other stands apart."""
 NARROWEST_GAP = 1.5
 """The least ratio of an outlier's distance to the others'. Among many, a narrower gap can be unlikely too."""
-WIDEST_GAP = 10.0
-"""One reward that lies this many times as far as any other is an outlier, however heavy the tail."""
 SURPRISE = 4.0
 """The least standard errors by which a fit must miss an outlier."""
 PENALTY_GAP = 30.0
 """A penalty lies this many times the range of the better rewards past them."""
-_OUTER = 0.1  # the share of the cells, at either end, that are expected to be extreme
-_FEWEST = 10  # cells: fewer show no tail
+OUTER = 0.1
+"""The share of the cells, at either end, that are expected to be extreme."""
 
 
 class Outliers(NamedTuple):
@@ -42,24 +41,6 @@ class Outliers(NamedTuple):
 
     cells: Ints
     rewards: Floats
-
-
-class Extremes(NamedTuple):
-    """What was set aside. All arms are in rising order.
-
-    Attributes:
-        arms: where a reward was set aside.
-        rewards: those rewards.
-        alone: the arms that have no other reward, or a penalty.
-        kept: their own means, which stay their estimates.
-        penalised: the arms with a penalty.
-    """
-
-    arms: Ints = np.empty(0, np.int64)
-    rewards: Floats = np.empty(0)
-    alone: Ints = np.empty(0, np.int64)
-    kept: Floats = np.empty(0)
-    penalised: Ints = np.empty(0, np.int64)
 
 
 def find(
@@ -94,7 +75,7 @@ def find(
 
     (distances,) = blockwise(distance, seen.size)
     usable = int(np.count_nonzero(distances))
-    if usable < _FEWEST:
+    if usable < TAIL / 2:
         return none, none
     most = int(np.clip(MOST_SHARE * usable, ALWAYS_FEW, BLOCK))
     count = min(most + TAIL + 1, max(usable // 2, ALWAYS_FEW + 3))
@@ -123,7 +104,7 @@ def is_surprising(found: Outliers, expected: Floats, errors: Floats) -> Bools:
     """
     sample = expected[:: 1 + len(expected) // BLOCK]
     own = expected[found.cells]
-    low, high = np.quantile(sample, [_OUTER, 1 - _OUTER])
+    low, high = np.quantile(sample, [OUTER, 1 - OUTER])
     foreseen = np.where(found.rewards > own, own > high, own < low)
     return ~foreseen & (np.abs(found.rewards - own) > np.maximum(SURPRISE * errors, sample.std()))
 
@@ -144,16 +125,6 @@ def penalties(seen: Observations, sign: int) -> Bools:
     return losses > values[:-1][apart].min(initial=np.inf)
 
 
-def extremes(seen: Observations, penalised: Bools, rest: Observations, found: Outliers) -> Extremes:
-    """The penalties of ``seen`` and the outliers of the ``rest`` together."""
-    cells = seen.arms.searchsorted(rest.arms[found.cells])
-    flagged = np.union1d(cells, np.flatnonzero(penalised))
-    rewards = np.where(-seen.lows[flagged] > seen.highs[flagged], seen.lows[flagged], seen.highs[flagged])
-    rewards[flagged.searchsorted(cells)] = found.rewards
-    alone = flagged[penalised[flagged] | (seen.counts[flagged] == 1)]
-    return Extremes(seen.arms[flagged], rewards, seen.arms[alone], seen.means[alone], seen.arms[penalised])
-
-
 def _standing_apart(distances: Floats, step: float, most: int, heaviest: float) -> int:
     """How many of these falling distances lie above a gap that the tail below it makes unlikely.
 
@@ -167,7 +138,6 @@ def _standing_apart(distances: Floats, step: float, most: int, heaviest: float) 
     index = np.clip((sums[ranks + below - 1] - sums[ranks - 1]) / below, LIGHTEST_TAIL, heaviest)
     gaps = np.log(distances[ranks - 1] / (distances[ranks] + step))
     unlikely = ranks * gaps > index * below * ((CHANCE / ranks**2) ** (-1 / below) - 1)
-    unlikely[:1] |= gaps[:1] > np.log(WIDEST_GAP)
     return int(ranks[unlikely & (gaps > np.log(NARROWEST_GAP))].max(initial=0))
 
 

@@ -4,7 +4,6 @@ The models are the overall mean, an additive model, interactions as random effec
 Gaussian processes. Where rewards have a bound or a background, fits are also made through a link.
 """
 
-import contextlib
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -23,16 +22,16 @@ from .gaussian_process.hyperparameters import MOST_CELLS
 from .gaussian_process.levels import LevelCovariance
 from .gaussian_process.process import MOST_EXACT, GaussianProcess
 from .likelihood import BERNOULLI, POISSON, Likelihood
-from .low_rank import LowRankModel, MatrixPredictor, Predictor
+from .low_rank import LowRankModel, OwnResults
 from .observations import Observations
 from .priors import units_of
 from .residual import Variances, cell_weight
-from .stacking import Candidate, beats, stacking_weights
+from .stacking import Candidate, stacking_weights
 from .variance_floor import variance_floor
-from .variational.levels import Levels
-from .variational.models import MEAN, VariationalModels
-from .variational.search import SearchOptions
-from .variational.summary import GridPredictor
+from .variational import models
+from .variational.data import Data, Options
+from .variational.levels import flat
+from .variational.predictors import predictor
 
 Tick = Callable[[str], None]
 
@@ -45,7 +44,14 @@ OUTDONE = 0.7
 
 
 class FitSettings(NamedTuple):
-    """The arguments of ``estimate_observations``, checked."""
+    """The arguments of ``estimate_rewards``, and those that only agents and campaigns give.
+
+    Attributes:
+        quick: for agents that refit often. One fit is made, with the identity link, under what the values
+            alone show. No reward is set aside, and no signal is tested for.
+        levels: how alike the levels of each factor are; left out, they are unrelated.
+        sign: 1 if higher rewards are better and −1 if lower ones are, so that penalties can be told.
+    """
 
     rank: int | None = None
     noise_std: float | None = None
@@ -57,22 +63,28 @@ class FitSettings(NamedTuple):
 
 
 def refined(seen: Observations, settings: FitSettings) -> RewardEstimate:
-    """The estimate from at least one observation, with penalties and outliers set aside."""
-    seen = seen.sorted()
-    with contextlib.ExitStack() as stack:
-        tick = stack.enter_context(progress("Fitting the rewards"))
-        stack.enter_context(all_cores())
+    """The estimate, with penalties and outliers set aside. It keeps ``seen``, which is sorted by arm."""
+    with progress("Fitting the rewards") as tick, all_cores():
         if settings.quick or settings.noise_std is not None or settings.noise not in (None, "heavy"):
             return _stacked(seen, settings, tick)[0]
         penalised = outliers.penalties(seen, settings.sign)
         rest = seen.take(np.flatnonzero(~penalised)) if penalised.any() else seen
         estimate, found = _without_outliers(rest, settings, tick)
-    extremes = outliers.extremes(seen, penalised, rest, found)
-    low, high = estimate.bounds
-    if settings.bounds is None:
-        low = extremes.kept.min(initial=low)
-        high = extremes.kept.max(initial=high)
-    return replace(estimate, extremes=extremes, likelihood=estimate.likelihood._replace(low=low, high=high))
+    cells = seen.arms.searchsorted(rest.arms[found.cells])
+    flagged = np.union1d(cells, np.flatnonzero(penalised))
+    rewards = (seen.lows if settings.sign > 0 else seen.highs)[flagged]
+    rewards[flagged.searchsorted(cells)] = found.rewards
+    alone = flagged[penalised[flagged] | (seen.counts[flagged] == 1)]
+    unfitted = OwnResults(seen.arms[alone], seen.counts[alone], seen.means[alone])
+    ends = np.append(estimate.bounds, [] if settings.bounds else unfitted.means)
+    return replace(
+        estimate,
+        likelihood=estimate.likelihood._replace(low=float(ends.min()), high=float(ends.max())),
+        outliers=seen.arms[flagged],
+        outlier_rewards=rewards,
+        penalised=seen.arms[penalised],
+        unfitted=unfitted,
+    )
 
 
 def additive(seen: Observations) -> LowRankModel:
@@ -80,8 +92,7 @@ def additive(seen: Observations) -> LowRankModel:
     likelihood = kinds.from_values(seen, "gaussian")
     if seen.flat:
         return _constant(seen, likelihood, FitSettings())
-    models = VariationalModels(seen.sorted(), likelihood, None, SearchOptions(None, False, lambda _: None))
-    return models.effects(likelihood).model()
+    return models.effects(Data(seen.sorted(), Options(likelihood)), likelihood).model()
 
 
 def _without_outliers(
@@ -107,11 +118,11 @@ def _without_outliers(
         return fits[key]
 
     suspects, doubtful = outliers.find(seen)
-    found, doubtful = outliers.find(seen, without(doubtful)[1], suspects)
-    if len(doubtful.cells):
+    for _ in range(2):
         estimate, expected = without(doubtful)
-        found = outliers.find(seen, expected, suspects, light=estimate.noise != "heavy")[0]
-    estimate, expected = without(found)
+        found, doubtful = outliers.find(seen, expected, suspects, light=estimate.noise != "heavy")
+        if not len(doubtful.cells):
+            break
     errors = estimate.stderrs(seen.arms[found.cells])
     kept = outliers.is_surprising(found, expected, errors) | np.isin(found.cells, suspects.cells)
     found = outliers.Outliers(found.cells[kept], found.rewards[kept])
@@ -128,52 +139,51 @@ def _stacked(seen: Observations, settings: FitSettings, tick: Tick) -> tuple[Rew
     if not (settings.quick or settings.bounds):
         likelihood = links.with_edges(likelihood, seen)
     learn_noise = not (settings.quick or settings.noise) and settings.noise_std is None
-    options = SearchOptions(settings.rank, learn_noise, tick)
-    models = VariationalModels(seen, likelihood, settings.noise_std, options)
-    means = seen.means[models.judged]
+    data = Data(seen, Options(likelihood, settings.noise_std, settings.rank, learn_noise, tick))
+    sample = data.sample.seen
     if settings.quick:
-        return estimate_of(models.low_rank(likelihood)[0].model(), settings.rank), means
+        return estimate_of(models.low_rank(data, likelihood)[0].model(), settings.rank), sample.means
     processes = _processes(seen, likelihood, settings)
-    fits, simpler = _fits(seen, models, likelihood, settings, bool(processes))
-    main = min(fits, key=lambda fit: np.sum((fit.left_out - means) ** 2)).model()
-    candidates = [models.mean(), *fits, *simpler, *(each.candidate(models.judged) for each in processes)]
+    fits, simpler = _fits(data, settings, bool(processes))
+    main = min(fits, key=lambda fit: np.sum((fit.left_out - sample.means) ** 2)).model()
+    candidates = [models.mean(data), *fits, *simpler, *(each.candidate(data.sampled) for each in processes)]
     predictions = np.array([candidate.left_out for candidate in candidates])
-    errors = (predictions - means) * np.sqrt(cell_weight(seen.counts[models.judged], *main.variances))
+    errors = (predictions - sample.means) * np.sqrt(cell_weight(sample.counts, *main.variances))
     weights = stacking_weights(errors)
     order = np.argsort(-weights, kind="stable")[: np.count_nonzero(weights)]
     estimate = replace(
         estimate_of(main, settings.rank),
         members=tuple((float(weights[at]), candidates[at].model()) for at in order),
-        has_signal=main.has_residual or beats(weights @ errors, errors[0]),
+        has_signal=main.has_residual or z_score(errors[0] ** 2 - (weights @ errors) ** 2) > CLEAR,
     )
     if processes:
         estimate = _with_processes(estimate, seen, processes, errors[-len(processes) :], weights @ errors)
     if settings.noise_std is not None:
         estimate = replace(estimate, noise_std=settings.noise_std)
-    elif likelihood.kind != BERNOULLI and 1 < seen.size == len(means):
+    elif likelihood.kind != BERNOULLI and seen.size > 1 and not data.large:
         estimate = replace(estimate, least_variance=variance_floor(seen, main, weights @ predictions))
     return estimate, weights @ predictions
 
 
-def _fits(
-    seen: Observations, models: VariationalModels, likelihood: Likelihood, settings: FitSettings, exact: bool
-) -> tuple[list[Candidate], list[Candidate]]:
+def _fits(data: Data, settings: FitSettings, exact: bool) -> tuple[list[Candidate], list[Candidate]]:
     """The variational fits whose rank and noise may describe the estimate, and simpler ones."""
+    seen = data.seen
+    likelihood = data.options.likelihood
     canonical = []
     curved = []
     if settings.noise not in ("gaussian", "heavy"):
         canonical = links.canonical(likelihood, seen)
         curved = links.curved(likelihood, seen)
-    if settings.noise is None and settings.noise_std is None:
-        curved = [kinds.fit_for_link(each, float(seen.means.mean())) for each in curved]
+    if data.options.learn_noise:
+        curved = [links.fit_for_link(each, data.variances.units.centre) for each in curved]
     interactions = _factors(seen) > 2 and settings.rank is None
     if exact and len(seen.shape) != 2:
         curved = []  # the process of normal scores does that job, and sooner
         if not _has_loadings(seen):
-            return [models.effects(each, interactions) for each in canonical or [likelihood]], []
-    straight, *simpler = models.low_rank(likelihood)
-    simpler += [models.effects(each, interactions) for each in canonical + [likelihood] * interactions]
-    return [straight, *(models.low_rank(each)[0] for each in curved)], simpler
+            return [models.effects(data, each, interactions) for each in canonical or [likelihood]], []
+    straight, *simpler = models.low_rank(data, likelihood)
+    simpler += [models.effects(data, each, interactions) for each in canonical + [likelihood] * interactions]
+    return [straight, *(models.low_rank(data, each)[0] for each in curved)], simpler
 
 
 def _processes(seen: Observations, likelihood: Likelihood, settings: FitSettings) -> list[GaussianProcess]:
@@ -228,12 +238,8 @@ def _constant(seen: Observations, likelihood: Likelihood, settings: FitSettings)
     """All rewards are equal. If they could have been otherwise, their number bounds how often."""
     variance = math.inf if seen.total == 1 else units_of(seen, settings.noise_std).variance / seen.total
     if likelihood.kind == BERNOULLI or settings.noise == "poisson":
-        variance = (RULE_OF_THREE * likelihood.unit / seen.total) ** 2
-    sides = tuple(Levels(np.zeros((size, 1)), np.zeros((size, 1, 1))) for size in seen.shape)
-    predictor: Predictor = GridPredictor(sides, (), seen.lowest, 1.0, variance)
-    if len(sides) == 2:
-        left, right = (np.ones((size, 1)) for size in seen.shape)
-        predictor = MatrixPredictor((seen.lowest * left, right), (variance * left, right))
-    return LowRankModel(
-        seen.shape, MEAN, likelihood, predictor, Variances((settings.noise_std or 0.0) ** 2, 0.0)
-    )
+        event = likelihood.high - likelihood.low if likelihood.kind == BERNOULLI else seen.lowest or 1.0
+        variance = (RULE_OF_THREE * event / seen.total) ** 2
+    constant = predictor(flat(seen.shape, seen.lowest), (), variance)
+    noise = Variances((settings.noise_std or 0.0) ** 2, 0.0)
+    return LowRankModel(seen.shape, models.MEAN, likelihood, constant, noise)

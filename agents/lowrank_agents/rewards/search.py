@@ -4,11 +4,10 @@ A *fibre* is the line of entries along one factor, the others being fixed: a row
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import numpy as np
 
-from lowrank_envs.support import factors
 from lowrank_envs.support.checks import Floats, Ints
 
 Score = Callable[[Ints, int], Floats]
@@ -20,23 +19,6 @@ _LEAST_BEAM = 8  # fibres scored along a factor, however long they are
 _FIBRE_COST = 128  # setting up a fibre costs about as much as scoring this many entries
 _PASSES = 2  # of the beam over all factors
 _NO_ARMS = np.empty(0, np.int64)
-
-
-def fibre_blocks(shape: tuple[int, ...], entries: int = factors.BLOCK_ENTRIES) -> Iterator[tuple[int, Ints]]:
-    """The whole grid in order, as runs of fibres along the last factor.
-
-    Args:
-        shape: the number of levels of each factor.
-        entries: about how many entries a run may hold.
-
-    Returns:
-        For each run, its first arm and the first entry (factors, k) of each of its fibres.
-    """
-    factors.require_scannable(factors.folded_shape(shape))
-    total = math.prod(shape)
-    step = max(1, entries // shape[-1]) * shape[-1]
-    for start in range(0, total, step):
-        yield start, np.array(np.unravel_index(np.arange(start, min(start + step, total), shape[-1]), shape))
 
 
 def search(

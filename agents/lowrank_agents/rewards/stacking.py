@@ -11,24 +11,17 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.optimize import nnls
 
 from lowrank_envs.support.checks import Floats
 
-from ..spectral.splits import z_score
+from .outliers import ALWAYS_FEW
+from .priors import JITTER
 
 LEAST_WEIGHT = 0.05
 """A model with less weight is dropped: it would cost time in every prediction, and change little."""
 BIAS = 10.0
 """The weight of a model's drift from the mean reward. Of very few hits, predicting none errs least."""
-VOUCHERS = 3
-"""The cells that lie furthest from the mean count only as much as the last of so many."""
-FITTED = 3.0
-"""The squared errors that a stack is charged for having fitted its weights and its offset to the cells."""
-SIGNAL = 1.5
-"""In standard errors. With no signal, a stack beats the mean by as much in about 1 log in 40."""
 _DRAWS = 32
-_RIDGE = 1e-9  # shares the weight evenly among models whose errors are the same
 
 
 class Candidate(NamedTuple):
@@ -43,24 +36,31 @@ def stacking_weights(errors: Floats) -> Floats:
     errors = errors[:, np.argsort(np.sum(errors**2, axis=0))]  # the order of the cells must not matter
     # A fit bends most toward the most extreme cells, so no one or two of them may vouch for it.
     sizes = np.abs(errors[0])
-    most = np.sort(sizes)[-min(VOUCHERS, len(sizes))]
+    most = np.sort(sizes)[-min(ALWAYS_FEW, len(sizes))]
     errors = errors * np.divide(most, sizes, out=np.ones_like(sizes), where=sizes > most)
     errors /= np.linalg.norm(errors, axis=1).min() or 1.0
     drifts = (errors - errors[0]).mean(axis=1) / (errors[0] @ errors[0] or 1.0)  # none if a fit is exact
     bias = BIAS * errors.shape[1] * np.outer(drifts, drifts)
     rng = np.random.default_rng(0)
-    weights = np.zeros(len(errors))
-    for _ in range(_DRAWS):
-        # With the sum of the weights as one more error to make 1, least squares gives a multiple of them.
-        gram = errors * rng.exponential(size=errors.shape[1]) @ errors.T + bias + 1
-        scales = gram.diagonal() ** -0.5  # to a unit diagonal, since the tolerance of nnls is absolute
-        root = np.linalg.cholesky(gram * np.outer(scales, scales) + _RIDGE * np.eye(len(gram)))
-        found = scales * nnls(root.T, np.linalg.solve(root, scales / scales.max()))[0]
-        weights += found / found.sum()
-    weights[weights < LEAST_WEIGHT * _DRAWS] = 0
+    grams = np.array([errors * rng.exponential(size=errors.shape[1]) @ errors.T for _ in range(_DRAWS)])
+    weights = _on_simplex(grams + bias).mean(axis=0)
+    weights[weights < LEAST_WEIGHT] = 0
     return weights / weights.sum()
 
 
-def beats(stacked: Floats, errors: Floats) -> bool:
-    """Whether the stack's errors are smaller than these by more than chance."""
-    return z_score(errors**2 * (1 - FITTED / len(errors)) - stacked**2) > SIGNAL
+def _on_simplex(grams: Floats) -> Floats:
+    """For each matrix G, the weights with the least wᵀGw, by Murty's (1974) principal pivoting.
+
+    SciPy's ``nnls`` would do, but it takes longer to import than a small log takes to fit.
+    """
+    identity = np.eye(grams.shape[1])
+    grams = grams + JITTER * (grams + JITTER) * identity  # models with the same errors share their weight
+    used = np.ones_like(grams[..., :1], bool)
+    for _ in range(2 ** len(identity)):
+        weights = np.linalg.solve(np.where(used & used.mT, grams, identity), 1.0 * used)
+        wrong = np.where(used, weights, grams @ weights - 1) < 0
+        if not wrong.any():
+            break
+        used ^= wrong & (wrong.cumsum(axis=1) == 1)
+    weights = np.maximum(weights[..., 0], 0.0)
+    return weights / weights.sum(axis=1, keepdims=True)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from lowrank_envs.support.checks import Floats, Ints
-from lowrank_envs.support.threads import BLOCK
+from lowrank_envs.support.threads import blockwise
 
 COUNT, MEAN, SCATTER, LOW, HIGH = range(5)  # the lines of the statistics of cells
 WITHIN, LOWEST, HIGHEST, DISTINCT, FRACTIONS = range(5)  # the items of the overall statistics
@@ -23,46 +23,38 @@ def pooled(count: Any, mean: Any, more: Any, their_mean: Any) -> tuple[Any, Any,
 
 def sum_up(arms: Ints, rewards: Floats, weights: Floats | None) -> tuple[Ints, Floats]:
     """The distinct arms of at least one sample, sorted, and their statistics: (5, cells)."""
-
-    def singly(samples: Ints) -> Floats:
-        statistics = np.zeros((5, len(samples)))
-        statistics[COUNT] = 1.0 if weights is None else weights[samples]
-        statistics[LOW] = statistics[HIGH] = rewards.take(samples, out=statistics[MEAN], mode="clip")
-        return statistics
-
     order, arms = sorted_order(arms)
     first = np.append(True, arms[1:] != arms[:-1])
-    statistics = singly(order[first])
+    times = np.broadcast_to(1.0, len(order)) if weights is None else weights
+    firsts = order[first]
+
+    def singly(at: slice) -> tuple[Floats]:
+        values = rewards[firsts[at]]
+        return (np.array([times[firsts[at]], values, 0 * values, values, values]),)
+
+    (statistics,) = blockwise(singly, len(firsts))
+    counts, means, scatters, lows, highs = statistics
+    # Repeats are added as differences from their cell's first reward, which is exact under a large offset.
     later = np.flatnonzero(~first)
     cells = later - np.arange(1, len(later) + 1)
-    waiting = singly(order[later])
-    # In each round a cell takes in its next group, and the groups after that pool in pairs.
-    while len(cells):
-        starts = np.flatnonzero(np.diff(cells, prepend=-1))
-        turns = np.arange(len(cells)) - starts.repeat(np.diff(starts, append=len(cells)))
-        _absorb(statistics, cells[starts], waiting[:, starts])
-        seconds = np.flatnonzero((turns > 0) & (turns % 2 == 0))
-        _absorb(waiting, seconds - 1, waiting[:, seconds])
-        cells = cells[turns % 2 == 1]
-        waiting = waiting[:, turns % 2 == 1]
+    values, more = rewards[order[later]], times[order[later]]
+    counts_before, means_before = counts[cells], means[cells]
+    np.add.at(counts, cells, more)
+    np.add.at(means, cells, (values - means_before) * more / counts[cells])
+    scatters[cells] = counts_before * (means_before - means[cells]) ** 2
+    np.add.at(scatters, cells, more * (values - means[cells]) ** 2)
+    np.minimum.at(lows, cells, values)
+    np.maximum.at(highs, cells, values)
     return arms[first], statistics
-
-
-def _absorb(statistics: Floats, cells: Ints, groups: Floats) -> None:
-    counts, means, scatters, lows, highs = statistics[:, cells]
-    counts, means, between = pooled(counts, means, groups[COUNT], groups[MEAN])
-    scatters += groups[SCATTER] + between
-    statistics[:, cells] = counts, means, scatters, np.fmin(lows, groups[LOW]), np.fmax(highs, groups[HIGH])
 
 
 def overall_of(statistics: Floats, rewards: Floats) -> Floats:
     """The overall statistics. Distinct values are counted up to three."""
     lowest = rewards.min(initial=np.inf)
     highest = rewards.max(initial=-np.inf)
-    blocks = [rewards[start : start + BLOCK] for start in range(0, len(rewards), BLOCK)]
-    between = any(np.any((lowest < block) & (block < highest)) for block in blocks)
+    between = np.any((lowest < rewards) & (rewards < highest))
     distinct = min(len(rewards), 1) + int(lowest < highest) + int(between)
-    fractions = any(np.any(block != np.floor(block)) for block in blocks)
+    fractions = np.any(blockwise(lambda at: (rewards[at] != np.floor(rewards[at]),), len(rewards))[0])
     return np.array([statistics[SCATTER].sum(), lowest, highest, distinct, fractions])
 
 

@@ -59,7 +59,7 @@ def variance_floor(seen: Observations, fit: LowRankModel, left_out: Floats) -> V
     unknown = 1 / (1 + seen.repeats)
     shares = max(fit.has_residual * fit.variances.residual / sum(fit.variances), math.sqrt(unknown)), unknown
     squares = (seen.means - left_out) ** 2
-    floor = VarianceFloor(0.0, squares.mean(), 0.0, 0.0, *shares, seen.arms.copy(), seen.means.copy())
+    floor = VarianceFloor(0.0, squares.mean(), 0.0, 0.0, *shares, seen.arms, seen.means)
     background = links.background(seen)
     if background is None or not squares.any():
         return floor

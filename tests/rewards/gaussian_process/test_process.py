@@ -123,7 +123,7 @@ def test_the_best_of_a_skewed_table_is_no_outlier_and_a_lone_hit_keeps_its_entry
     background = rng.uniform(0, 2, 80)
     background[0] = 70
     lone = fitted(arms, background)
-    assert lone.outliers.tolist() == [lone.best_arm] == [arms[0]]
+    assert lone.outliers.tolist() == lone.top().tolist() == [arms[0]]
     assert np.sort(lone.to_dense().ravel())[-2:] == pytest.approx([1, 70], abs=1)
 
 

@@ -1,76 +1,47 @@
-"""The Laplace approximation of the hyperparameters' posterior, with its mode by Fisher scoring."""
-
-from typing import NamedTuple
+"""The mode of the hyperparameters' posterior, by Fisher scoring."""
 
 import numpy as np
-from scipy.special import ndtri
 
 from lowrank_envs.support.checks import Floats, Ints
 
 from ..residual import cell_variance
 from .kriging import Kriging, Scores
+from .levels import WIDE
 from .product import ProductCovariance
 
 MOST_CELLS = 300
 """The hyperparameters are few, so a sample of this many cells settles them."""
 TOLERANCE = 0.1
 """A gain in log posterior below this is far inside the posterior's own width."""
-LONGEST_STEP = 2.0
-"""In any one hyperparameter. They are logarithms, and the quadratic model holds no further."""
-SLACK = 2.0
-"""How far the log posterior of a draw may lie below what the approximation gives it."""
-_MOST_STEPS = 25
-_MOST_HALVINGS = 4
+_MOST_STEPS = 25  # those that are halved included
 _DIFFERENCE = 1e-5
 
 
-class Laplace(NamedTuple):
-    """The hyperparameters' posterior, taken as normal."""
-
-    mode: Floats
-    precision: Floats
-
-    def draws(self, mode: Kriging, pairs: int) -> list[Kriging]:
-        """Solutions at pairs of opposite draws from a Latin hypercube, the same on every call.
-
-        The posterior is flat on one side of a small variance and steep on the other. So a draw that is far
-        less likely than the approximation says is drawn in toward the mode.
-        """
-        rng = np.random.default_rng(0)
-        quantiles = ndtri((pairs + 0.5 + np.arange(pairs)) / (2 * pairs))
-        normals = rng.permuted(np.tile(quantiles, (len(self.mode), 1)), axis=1)
-        normals *= rng.choice([-1, 1], normals.shape)
-        steps = np.linalg.solve(np.linalg.cholesky(self.precision).T, normals).T
-        solutions = []
-        for step in [*steps, *-steps]:
-            least = _log_posterior(mode) - step @ self.precision @ step / 2 - SLACK
-            for halved in range(_MOST_HALVINGS):
-                solution = Kriging(mode.kernel, self.mode + step / 2**halved, mode.data)
-                if _log_posterior(solution) > least:
-                    break
-            solutions.append(solution)
-        return solutions
-
-
-def learn(kernel: ProductCovariance, data: Scores) -> Laplace:
+def learn(kernel: ProductCovariance, data: Scores) -> Floats:
     """Climb the posterior of the hyperparameters from the mean of their prior."""
     data = data.take(sample_of(data.values, MOST_CELLS))
     best = Kriging(kernel, kernel.prior_mean, data)
+    step, gain = _scoring_step(best)
     for _ in range(_MOST_STEPS):
-        gradient, information = _score(best)
-        gradient -= kernel.prior_precision @ (best.hyper - kernel.prior_mean)
-        precision = information + kernel.prior_precision
-        step = np.linalg.solve(precision, gradient)
-        if step @ gradient / 2 < TOLERANCE:
+        if gain < TOLERANCE:
             break
-        step /= max(1.0, np.abs(step).max() / LONGEST_STEP)
-        trials = (Kriging(kernel, best.hyper + step / 2**halved, data) for halved in range(_MOST_HALVINGS))
-        height = _log_posterior(best)
-        better = next((trial for trial in trials if _log_posterior(trial) > height), None)
-        if better is None:
-            break
-        best = better
-    return Laplace(best.hyper, precision)
+        trial = Kriging(kernel, best.hyper + step, data)
+        if _log_posterior(trial) > _log_posterior(best):
+            best = trial
+            step, gain = _scoring_step(best)
+        else:
+            step /= 2
+            gain /= 2
+    return best.hyper
+
+
+def _scoring_step(solution: Kriging) -> tuple[Floats, float]:
+    """The step, cut to where the quadratic model holds, and what that model would gain by a whole one."""
+    kernel = solution.kernel
+    gradient, information = _score(solution)
+    gradient -= kernel.prior_precision * (solution.hyper - kernel.prior_mean)
+    step = np.linalg.solve(information + np.diag(kernel.prior_precision), gradient)
+    return step / max(1.0, np.abs(step).max() / WIDE), float(step @ gradient) / 2
 
 
 def sample_of(values: Floats, size: int) -> Ints:
@@ -84,7 +55,7 @@ def sample_of(values: Floats, size: int) -> Ints:
 
 def _log_posterior(solution: Kriging) -> float:
     gap = solution.hyper - solution.kernel.prior_mean
-    return solution.evidence - float(gap @ solution.kernel.prior_precision @ gap) / 2
+    return solution.evidence - float(solution.kernel.prior_precision @ gap**2) / 2
 
 
 def _score(solution: Kriging) -> tuple[Floats, Floats]:

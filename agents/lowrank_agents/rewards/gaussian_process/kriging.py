@@ -105,10 +105,8 @@ class Kriging:
         """The prior covariance of the means of two lists of entries, residual included, over s²."""
         covariance = self.kernel.between(self.hyper, first, second)
         shape = [factor.size for factor in self.kernel.factors]
-        same = np.ravel_multi_index(tuple(first.T), shape)[:, None] == np.ravel_multi_index(
-            tuple(second.T), shape
-        )
-        covariance[same] += self.variances.residual
+        arms = [np.ravel_multi_index(tuple(entries.T), shape) for entries in (first, second)]
+        covariance[np.equal.outer(*arms)] += self.variances.residual
         return covariance
 
     def means(self, entries: Ints) -> Floats:
@@ -121,9 +119,8 @@ class Kriging:
         offset = (1 - explained @ self._ones) / math.sqrt(self._information)
         prior = self.kernel.diagonal(self.hyper, entries) + self.variances.residual
         variance = prior - np.einsum("ij,ij->i", explained, explained) + offset**2
-        return Conditional(
-            self._offset + explained @ self._errors, np.maximum(variance, 0.0), explained, offset
-        )
+        mean = self._offset + explained @ self._errors
+        return Conditional(mean, np.maximum(variance, 0.0), explained, offset)
 
     def left_out(self) -> tuple[Floats, Floats]:
         """The mean and variance of each cell's value, given all the other cells."""

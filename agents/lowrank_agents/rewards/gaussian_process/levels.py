@@ -1,34 +1,24 @@
 """How alike the levels of one factor are: not at all, by their spacing, or by descriptors."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
 from lowrank_envs.support.checks import Floats, Ints
 
 ORDER_ODDS = 4.0
-"""The prior odds of a trend, and of a curve, against a level's own effect, along a quantity such as heat."""
-DESCRIPTOR_ODDS = 0.2
-"""The same for descriptors, which may be noise: most of the variance is left to the levels themselves."""
-ODDS_SPREAD = 2.0
-"""The deviation of those log odds, wide enough for a few dozen results to overturn them."""
+"""The prior odds of a trend, and of a curve, against a level's own effect, along a quantity such as heat.
+
+Descriptors may be noise, so they have the inverse odds.
+"""
 LENGTH = 2.0
 """The typical length of the curve, in deviations of the descriptors: about one bend over an even range."""
-LENGTH_SPREAD = 0.5
-RELEVANCE_SPREAD = 1.2
-"""The deviation of a descriptor's log weight. Usually a few of them carry the effect."""
-MOST_WEIGHED = 40
-"""More descriptors than this, such as the bits of a fingerprint, all weigh the same."""
-MOST_STEPS = 32
-"""More whole numbers than this are more often ids than settings."""
-
-
-class HyperPrior(NamedTuple):
-    """Independent normal priors on hyperparameters."""
-
-    means: Floats
-    spreads: Floats
+NARROW = 1.2
+"""The prior deviation of a log variance, weight or length: some matter ten times as much as others."""
+WIDE = 2.0
+"""That of log odds, which a few dozen results overturn."""
+MANY = 40
+"""More descriptors, such as the bits of a fingerprint, weigh the same. More whole numbers are likely ids."""
 
 
 class LevelCovariance:
@@ -45,35 +35,28 @@ class LevelCovariance:
 
     Attributes:
         informed: whether there are descriptors, or numbers that look like settings and not like ids.
-        prior: on the hyperparameters.
+        prior: the mean and the deviation of each hyperparameter.
     """
 
     def __init__(self, size: int, numbers: Floats | None = None, descriptors: Floats | None = None) -> None:
         self.size = size
         columns = np.empty((size, 0)) if descriptors is None else descriptors
-        odds = DESCRIPTOR_ODDS
+        ordered = False
         if numbers is not None and size > 2:
             columns = np.column_stack([columns, *_spacings(numbers)])
-            if descriptors is None and not _may_be_ids(numbers):
-                odds = ORDER_ODDS
-        self.informed = descriptors is not None or odds == ORDER_ODDS
+            ordered = descriptors is None and not _may_be_ids(numbers)
+        self.informed = ordered or descriptors is not None
         self._known = np.isfinite(columns).sum(axis=1) > 0
         self._points = _standardised(columns)
         width = self._points.shape[1]
-        weighed = width if 1 < width <= MOST_WEIGHED else 0
-        means = [math.log(odds), math.log(odds), math.log(LENGTH), *[0.0] * weighed]
-        spreads = [ODDS_SPREAD, ODDS_SPREAD, LENGTH_SPREAD, *[RELEVANCE_SPREAD] * weighed]
-        self.prior = HyperPrior(np.array(means if width else []), np.array(spreads if width else []))
-
-    @property
-    def _related(self) -> bool:
-        """Whether one level says anything of another."""
-        return self._points.shape[1] > 0
+        odds = math.log(ORDER_ODDS if ordered else 1 / ORDER_ODDS)
+        self.prior = [(odds, WIDE), (odds, WIDE), (math.log(LENGTH), NARROW)] if width else []
+        self.prior += [(0.0, NARROW)] * (width if 1 < width <= MANY else 0)
 
     def covariance(self, hyper: Floats, first: Ints, second: Ints) -> Floats:
         """C between each of the ``first`` levels and each of the ``second``."""
         same = 1.0 * (first[:, None] == second)
-        if not self._related:
+        if not self.prior:
             return same
         own, trend, curve = _shares(hyper)
         left = self._weighted(hyper, first)
@@ -86,7 +69,7 @@ class LevelCovariance:
 
     def variance(self, hyper: Floats, levels: Ints) -> Floats:
         """The diagonal of C at those levels."""
-        if not self._related:
+        if not self.prior:
             return np.ones(len(levels))
         own, trend, curve = _shares(hyper)
         variance = own + curve + trend * (self._weighted(hyper, levels) ** 2).sum(axis=1)
@@ -94,18 +77,16 @@ class LevelCovariance:
 
     def own_share(self, hyper: Floats) -> float:
         """w₀: the part of a level's variance that it shares with no other."""
-        return _shares(hyper)[0] if self._related else 1.0
+        return _shares(hyper)[0] if self.prior else 1.0
 
     def _weighted(self, hyper: Floats, levels: Ints) -> Floats:
         weights = np.exp(hyper[3:]) if len(hyper) > 3 else np.ones(self._points.shape[1])
         return self._points[levels] * np.sqrt(weights / weights.sum())
 
 
-def _shares(hyper: Floats) -> tuple[float, float, float]:
-    trend = math.exp(hyper[0])
-    curve = math.exp(hyper[1])
-    total = 1 + trend + curve
-    return 1 / total, trend / total, curve / total
+def _shares(hyper: Floats) -> Floats:
+    odds = np.exp([0.0, hyper[0], hyper[1]])
+    return odds / odds.sum()
 
 
 def _spacings(numbers: Floats) -> list[Floats]:
@@ -123,16 +104,10 @@ def _spacings(numbers: Floats) -> list[Floats]:
 def _may_be_ids(numbers: Floats) -> bool:
     """Whether the numbers merely count the levels, or are many and whole."""
     counting = numbers.min() in (0, 1) and np.ptp(numbers) == len(numbers) - 1
-    return bool((numbers == np.floor(numbers)).all()) and (counting or len(numbers) > MOST_STEPS)
+    return bool((numbers == np.floor(numbers)).all()) and (counting or len(numbers) > MANY)
 
 
 def _standardised(columns: Floats) -> Floats:
     """The columns that vary, with mean 0 and variance 1. What is not known is at the mean."""
-    known = ~np.isnan(columns)
-    varies = np.max(columns, 0, where=known, initial=-np.inf) > np.min(
-        columns, 0, where=known, initial=np.inf
-    )
-    if not varies.any():
-        return columns[:, varies]
-    kept = columns[:, varies]
+    kept = columns[:, np.fmax.reduce(columns) > np.fmin.reduce(columns)]
     return np.nan_to_num((kept - np.nanmean(kept, axis=0)) / np.nanstd(kept, axis=0))

@@ -1,7 +1,6 @@
 """The Gaussian process fitted to observations, on the scale of the rewards or of their normal scores."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 from scipy.special import stdtrit
@@ -9,12 +8,13 @@ from scipy.special import stdtrit
 from lowrank_envs.support import factors
 from lowrank_envs.support.checks import Bools, Floats, Ints
 
+from ...spectral.splits import CLEAR
 from ..interface import RewardModel
 from ..likelihood import BERNOULLI, Likelihood, clip, variance_function
 from ..low_rank import matches
 from ..observations import Observations
 from ..stacking import Candidate
-from .hyperparameters import MOST_CELLS, learn, sample_of
+from .hyperparameters import learn, sample_of
 from .kriging import Kriging, Scores, evidence_of_noise
 from .levels import LevelCovariance
 from .product import ProductCovariance
@@ -22,10 +22,6 @@ from .warp import Warp
 
 MOST_EXACT = 2000
 """The cells that are solved exactly, in a fraction of a second. Of more, a sample is."""
-PAIRS_OF_DRAWS = 3
-"""Of the hyperparameters, while cells are few. Later their posterior is narrow, and its mode serves."""
-SIGNAL_EVIDENCE = 2.0
-"""The gain in evidence over pure noise that counts as a signal: by chance, about 1 in 20."""
 _KNOWN = 1000  # imagined repeats, which fix the noise of two-valued rewards at the variance of their mean
 
 
@@ -50,15 +46,13 @@ class GaussianProcess(RewardModel):
         self.shape = seen.shape
         self.likelihood = likelihood
         self._warped = warped
-        self._arms = seen.arms.copy()
+        self._arms = seen.arms
         self._cells = sample_of(seen.means, MOST_EXACT)
         self._warp = warp = (Warp.normal_scores if warped else Warp.linear)(seen.means)
         ranges = seen.highs - seen.lows
         slopes = (warp.score(seen.highs) - warp.score(seen.lows)) / np.where(ranges, ranges, 1)
         scatters = seen.scatters * slopes**2
-        self._all = Scores(
-            seen.levels.T, warp.score(seen.means), seen.counts.copy(), scatters.sum(), seen.repeats
-        )
+        self._all = Scores(seen.levels.T, warp.score(seen.means), seen.counts, scatters.sum(), seen.repeats)
         self._untried = [
             factor.informed & (np.bincount(at, minlength=factor.size) == 0)
             for factor, at in zip(levels, seen.levels, strict=True)
@@ -73,35 +67,16 @@ class GaussianProcess(RewardModel):
                 self._all = self._all._replace(scatter=_KNOWN, repeats=_KNOWN)
             self._solve(kernel)
 
-    @cached_property
-    def draws(self) -> list[Kriging]:
-        """The posterior of the scores at draws of the hyperparameters, which are averaged over."""
-        if len(self._cells) > MOST_CELLS / 2:
-            return [self.mode]
-        return self._laplace.draws(self.mode, PAIRS_OF_DRAWS)
-
     @property
     def has_signal(self) -> bool:
         """Whether the evidence is against pure noise. For two-valued rewards it is too rough to tell."""
         gain = self.mode.evidence - evidence_of_noise(self.mode.data)
-        return gain > SIGNAL_EVIDENCE and self.likelihood.kind != BERNOULLI
+        return 2 * gain > CLEAR**2 and self.likelihood.kind != BERNOULLI
 
     @property
     def noise_std(self) -> float:
         """The deviation of a middling reward about its entry's mean."""
         return float(np.ptp(self._warp.expected(np.sqrt(self._noise) * np.array([-1, 1]), 0.0))) / 2
-
-    def scores(self, entries: Ints, draws: Sequence[Kriging] = ()) -> tuple[Floats, Floats]:
-        """The mean and variance of the score of ``entries`` (k, factors), over these draws or else all."""
-        draws = draws or self.draws
-        means = np.empty((len(draws), len(entries)))
-        variances = np.empty_like(means)
-        for block in self._blocks(len(entries)):
-            for place, draw in enumerate(draws):
-                moments = draw.moments(entries[block])
-                means[place, block] = moments.mean
-                variances[place, block] = draw.scale * moments.variance
-        return means.mean(axis=0), variances.mean(axis=0) + means.var(axis=0)
 
     def candidate(self, cells: Ints) -> Candidate:
         """The process as a member of a stack that is judged on these cells."""
@@ -114,7 +89,7 @@ class GaussianProcess(RewardModel):
         scores = np.empty(len(cells))
         scores[at] = means[solved]
         others = np.delete(np.arange(len(cells)), at)
-        scores[others] = self._mode_scores(self._all.entries[cells[others]])
+        scores[others] = self._scores(self._arms[cells[others]])
         spreads = np.full(len(cells), variances.mean())
         spreads[at] = variances[solved]
         return clip(self.likelihood, self._warp.expected(scores, spreads))
@@ -128,7 +103,7 @@ class GaussianProcess(RewardModel):
         """The share of its arms' standard errors that cancels in the average of each line of ``groups``."""
         shares = np.empty(len(groups))
         for place, arms in enumerate(groups):
-            entries = self._entries(arms)
+            entries = np.vstack(self._blocks(arms))
             _, variances, explained, offset = self.mode.moments(entries)
             variance = self.mode.covariance(entries, entries).mean() + offset.mean() ** 2
             variance -= np.sum(explained.mean(axis=0) ** 2)
@@ -136,10 +111,10 @@ class GaussianProcess(RewardModel):
         return shares
 
     def typical(self, arms: Ints) -> Floats:
-        return self._result(self._mode_scores(self._entries(arms)))
+        return self._result(self._scores(arms))
 
     def means(self, arms: Ints) -> Floats:
-        is_plain = not self._warped and self.draws == [self.mode] and len(self._cells) == len(self._arms)
+        is_plain = not self._warped and len(self._cells) == len(self._arms)
         return self.typical(arms) if is_plain else super().means(arms)
 
     def moments(self, arms: Ints) -> tuple[Floats, Floats]:
@@ -156,12 +131,12 @@ class GaussianProcess(RewardModel):
 
     def _solve(self, kernel: ProductCovariance) -> None:
         data = self._all.take(self._cells)
-        self._laplace = learn(kernel, data)
-        self.mode = Kriging(kernel, self._laplace.mode, data)
+        self.mode = Kriging(kernel, learn(kernel, data), data)
 
     def _with_ends(self, arms: Ints, deviations: float) -> Floats:
         """The means, and the results at so many deviations below and above each entry's score."""
-        mean, variance = self.scores(self._entries(arms))
+        mean, variance = np.hstack([self.mode.moments(entries)[:2] for entries in self._blocks(arms)])
+        variance *= self.mode.scale
         at, cells = matches(arms, self._arms)
         outside = ~np.isin(cells, self._cells)
         # A cell outside the sample that was solved still counts for its own entry.
@@ -174,19 +149,14 @@ class GaussianProcess(RewardModel):
         high = np.maximum(self._result(mean + reach), estimate)
         return np.array([estimate, low, high])
 
-    def _mode_scores(self, entries: Ints) -> Floats:
-        scores = np.empty(len(entries))
-        for block in self._blocks(len(entries)):
-            scores[block] = self.mode.means(entries[block])
-        return scores
+    def _scores(self, arms: Ints) -> Floats:
+        return np.hstack([self.mode.means(entries) for entries in self._blocks(arms)])
 
-    def _entries(self, arms: Ints) -> Ints:
-        return np.column_stack(np.unravel_index(arms, self.shape))
-
-    def _blocks(self, count: int) -> list[slice]:
-        """Runs of entries whose covariance with the cells is small enough to build."""
-        height = max(factors.BLOCK_ENTRIES // len(self._cells), min(len(self._cells), 1024))
-        return [slice(start, start + height) for start in range(0, count, height)]
+    def _blocks(self, arms: Ints) -> list[Ints]:
+        """The arms' entries, in runs whose covariance with the cells is small enough to build."""
+        height = max(factors.BLOCK_ENTRIES // len(self._cells), len(self._cells) // 2)
+        entries = np.column_stack(np.unravel_index(arms, self.shape))
+        return np.split(entries, range(height, len(arms), height))
 
     def _result(self, score: Floats, variance: Floats | float = 0.0) -> Floats:
         """The mean result at a score. Noise has to be averaged over too, since the warp bends."""

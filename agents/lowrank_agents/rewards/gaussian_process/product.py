@@ -7,23 +7,12 @@ import numpy as np
 
 from lowrank_envs.support.checks import Floats, Ints
 
+from ..priors import JITTER
 from ..residual import Variances
-from .levels import LevelCovariance
+from .levels import NARROW, WIDE, LevelCovariance
 
-INTERACTION = 1.2
-"""The typical sum of the factors' variances v. Main effects then carry about two thirds of the signal."""
-FACTOR_SPREAD = 1.1
-"""The deviation of a factor's log v: in a screen, some factors matter ten times as much as others."""
-SHARED_SPREAD = 0.8
-"""The deviation of a shift of every log v, which makes the table more additive or less."""
 ROUGHNESS = 0.03
 """The typical variance of noise and residual beyond the product's, as a share of the signal's."""
-ROUGHNESS_SPREAD = 2.5
-"""The deviation of its logarithm, which lets the results be anything from exact to mostly noise."""
-SPLIT_SPREAD = 1.8
-"""The deviation of the log odds of residual against noise, for which the share is about uniform."""
-LEAST_VARIANCE = 1e-9
-"""Of the noise and of the residual, as a share of the signal's. It keeps the matrix positive definite."""
 
 
 class ProductCovariance:
@@ -39,24 +28,20 @@ class ProductCovariance:
     Attributes:
         spans: where each factor's hyperparameters lie in the vector.
         prior_mean: the mean of the vector's normal prior.
-        prior_precision: its precision matrix.
+        prior_precision: the inverse of each variance.
     """
 
     def __init__(self, factors: Sequence[LevelCovariance]) -> None:
         self.factors = factors
-        typical = math.log(INTERACTION / max(sum(factor.size > 1 for factor in factors), 1))
-        means: list[float] = []
-        spreads: list[float] = []
+        # With variances v that sum to 1, main effects carry about two thirds of the signal.
+        typical = -math.log(max(sum(factor.size > 1 for factor in factors), 1))
+        priors: list[tuple[float, float]] = []
         self.spans = []
         for factor in factors:
-            self.spans.append(slice(len(means), len(means) + 1 + len(factor.prior.means)))
-            means += [typical, *factor.prior.means]
-            spreads += [FACTOR_SPREAD, *factor.prior.spreads]
-        self.prior_mean = np.array([*means, math.log(ROUGHNESS), 0.0])
-        covariance = np.diag(np.square([*spreads, ROUGHNESS_SPREAD, SPLIT_SPREAD]))
-        starts = [span.start for span in self.spans]
-        covariance[np.ix_(starts, starts)] += SHARED_SPREAD**2
-        self.prior_precision = np.linalg.inv(covariance)
+            self.spans.append(slice(len(priors), len(priors) + 1 + len(factor.prior)))
+            priors += [(typical, NARROW), *factor.prior]
+        self.prior_mean, deviations = np.transpose([*priors, (math.log(ROUGHNESS), WIDE), (0.0, WIDE)])
+        self.prior_precision = deviations**-2
 
     def table(self, hyper: Floats, factor: int, first: Ints, second: Ints) -> Floats:
         """1 + v·C of one factor, between each of the ``first`` levels and each of the ``second``."""
@@ -98,7 +83,7 @@ class ProductCovariance:
         signal -= 1
         unshared = particular + signal * math.exp(hyper[-2])
         noise = unshared / (1 + math.exp(hyper[-1]))
-        least = LEAST_VARIANCE * signal
+        least = JITTER * signal
         return Variances(noise + least, unshared - noise - particular + least)
 
     def _size(self, hyper: Floats, factor: int) -> float:

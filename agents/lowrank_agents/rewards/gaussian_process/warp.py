@@ -15,7 +15,7 @@ KNOT_SPACING = 0.4
 """In normal scores. Wider than the gaps between single results, so that those are not taken for shape."""
 TAIL_REACH = 1.5
 """Past the extreme results the link goes on at its mean slope over this many normal scores."""
-_FAR = 100.0
+_FAR = 100.0  # in scores: where the last knots lie
 _NODES, _WEIGHTS = hermegauss(15)
 
 

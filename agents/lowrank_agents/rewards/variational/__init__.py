@@ -6,5 +6,5 @@ For a matrix it is that of Lim and Teh (2007), "Variational Bayesian approach to
 Links and variance functions enter by quasi-likelihood (Wedderburn, 1974, doi:10.1093/biomet/61.3.439).
 
 ``levels`` holds each level's Gaussian, ``design`` sums over the cells, ``sweeps`` improves a fit of one rank,
-``directions`` proposes components, ``search`` chooses the rank, and ``models`` fits the members of a stack.
+``directions`` proposes components, ``rank`` chooses the rank, and ``models`` fits the members of a stack.
 """

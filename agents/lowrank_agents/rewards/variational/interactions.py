@@ -18,8 +18,6 @@ MOST_TERMS = 32
 """Orders past the pairs are added while the terms stay this few."""
 EFFECTS_A_CELL = 4
 """A term with more effects for each cell seldom sees one twice, so it is left to the residual."""
-FIRST_VARIANCE = 0.3
-"""A term's s² starts at this to the power of its order, over the number of factors."""
 
 
 class Interaction(NamedTuple):
@@ -35,8 +33,11 @@ class Interaction(NamedTuple):
         return np.ravel_multi_index([levels[factor] for factor in self.factors], self.mean.shape)
 
 
-def first_interactions(shape: tuple[int, ...], cells: int) -> tuple[Interaction, ...]:
-    """The terms to fit, with no effects yet. That of all the factors is the residual."""
+def first_interactions(shape: tuple[int, ...], cells: int, variance: float) -> tuple[Interaction, ...]:
+    """The terms to fit, with no effects yet and a share of the predictor's ``variance``.
+
+    The term of all the factors is the residual.
+    """
     varying = [factor for factor, size in enumerate(shape) if size > 1]
     terms: list[Interaction] = []
     for order in range(2, len(varying)):
@@ -45,20 +46,9 @@ def first_interactions(shape: tuple[int, ...], cells: int) -> tuple[Interaction,
         for chosen in combinations(varying, order):
             sizes = [shape[factor] for factor in chosen]
             if math.prod(sizes) <= EFFECTS_A_CELL * cells:
-                prior = FIRST_VARIANCE**order / len(varying)
+                prior = variance / len(varying) ** (order + 1)
                 terms.append(Interaction(chosen, np.zeros(sizes), np.zeros(sizes), prior))
     return tuple(terms)
-
-
-def sum_of(terms: Sequence[Interaction], levels: Ints) -> tuple[Floats, Floats]:
-    """The mean and the variance of the terms' sum at entries (factors, k)."""
-    mean = np.zeros(levels.shape[1])
-    variance = np.zeros(levels.shape[1])
-    for term in terms:
-        codes = term.codes(levels)
-        mean += term.mean.take(codes)
-        variance += term.variance.take(codes)
-    return mean, variance
 
 
 def backfitted(
@@ -75,5 +65,6 @@ def backfitted(
         gradients -= weights * (mean - term.mean).take(codes)
         # MacKay's (1992) update: the effects' sum of squares over the number that the data determine.
         prior = np.vdot(mean, mean) / np.vdot(information, variance)
-        updated.append(Interaction(term.factors, mean, variance, max(float(prior), np.finfo(float).eps)))
+        least = np.finfo(float).eps / information.max()
+        updated.append(Interaction(term.factors, mean, variance, float(max(prior, least))))
     return tuple(updated)

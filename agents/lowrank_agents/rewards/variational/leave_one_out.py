@@ -12,23 +12,24 @@ import numpy as np
 from lowrank_envs.support.checks import Floats
 
 from ..likelihood import moments_of_mean
-from .data import Data, Fit
+from .data import Data, Errors
 
-_LEAST_KEPT = 1e-9  # of a level's precision, when one cell has given it all
-_LEAST_FREE = 0.25  # of the cells
+LEAST_KEPT = 0.03
+"""The least share of its error's variance that a cell is taken to show: high leverages are only rough."""
 
 
-def left_out(data: Data, fit: Fit) -> Floats:
-    """What the fit would predict for each cell of ``data`` without that cell, before any bounds."""
-    weights, gradients = data.cells.linearised(fit, data.errors(fit))
-    variance = data.errors(fit).variance.copy()
-    levels = data.design.levels
+def left_out(data: Data, errors: Errors) -> Floats:
+    """What a fit would predict for each cell of the sample without that cell, before any bounds."""
+    fit = errors.fit
+    weights, gradients = errors.linearised()
+    variance = errors.variance.copy()
+    levels = data.sample.design.levels
     regressors = [side.regressors().take(at, axis=0) for side, at in zip(fit.sides, levels, strict=True)]
     predictor = np.zeros(len(weights))
     loadings = np.ones((len(weights), fit.rank))
 
     def step(leverage: Floats) -> Floats:
-        kept = np.maximum(1 - weights * leverage, _LEAST_KEPT)
+        kept = np.maximum(1 - weights * leverage, LEAST_KEPT)
         variance[:] += leverage / kept - leverage
         return gradients / kept
 
@@ -42,10 +43,10 @@ def left_out(data: Data, fit: Fit) -> Floats:
         codes = term.codes(levels)
         own = term.variance.take(codes)
         predictor += term.mean.take(codes) - own * step(own)
-    errors = data.cells.means - moments_of_mean(fit.likelihood, predictor + loadings.sum(axis=1), variance)[0]
+    predictions = moments_of_mean(fit.likelihood, predictor + loadings.sum(axis=1), variance)[0]
     # Each level's prior was learned from the same cells. As in generalised cross-validation, errors
     # are raised by the share of the cells that the covariances of the loadings use up.
     width = fit.rank + 1
     learned = sum(min(width * (width + 1) // 2, len(seen) * width) - 1 for seen in data.design.seen)
-    used = learned / len(errors) * np.minimum(data.cells.trust(fit, data.errors(fit)), 1.0)
-    return data.cells.means - errors / np.maximum(1 - used, _LEAST_FREE)
+    used = learned / data.seen.size * np.minimum(errors.robust_weights, 1.0)
+    return errors.means - (errors.means - predictions) / np.maximum(1 - used, LEAST_KEPT)

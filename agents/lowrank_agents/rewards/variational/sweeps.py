@@ -4,148 +4,131 @@ The likelihood turns each cell into a working value and a weight. Each factor in
 and a Gaussian for each of its levels, given the means and covariances of the others. σ and τ follow.
 """
 
-from collections.abc import Callable
-
 import numpy as np
 
 from lowrank_envs.support.checks import Floats
+from lowrank_envs.support.threads import blockwise
 
 from ..likelihood import BERNOULLI, IDENTITY, Likelihood, predictor_of
-from ..priors import level_scales
 from ..residual import Variances, cell_weight
-from .data import Cells, Data, Errors, Fit
-from .design import Design
-from .interactions import backfitted, sum_of
-from .levels import Levels, balanced, updated
+from .data import Data, Errors, Fit
+from .interactions import backfitted
+from .levels import FIRST_VARIANCE, Levels, balanced, updated
+from .predictors import predictor
 
-MOST_SWEEPS = 300
-"""Divided by the cost of a sweep. Fits settle in about ten, unless the rewards have no noise."""
-FEWEST_SWEEPS = 10
-"""What a fit is allowed, however costly its sweeps."""
-FIRST_VARIANCE = 0.01
-"""The variance that an effect starts with, and a new loading relative to its square: small, to grow."""
-FEW_HITS = 6.0
-"""Through a link, interactions can single out so few hits and see no noise. Half the variance then is."""
+TOLERANCE = 0.005
+"""A fit has settled once a sweep moves it by this share of its variance, far less than a standard error."""
+MOST_SWEEPS = 30
+"""Fits settle in about ten, unless the rewards have no noise."""
 STEP = 0.6
 """How far working values move toward their new ones under a curved link. Full steps can oscillate."""
+OVERDISPERSED = 0.3
+"""The excess of dispersion that is let pass: components that are still to be found cause as much."""
+FEW_HITS = 6.0
+"""Through a link, interactions can single out so few hits and see no noise. Half the variance then is."""
+IMAGINED_ERRORS = 30.0
+"""The typical errors that a level's own scale of noise starts from: scales differ by about a quarter."""
 
 
 def start(data: Data, likelihood: Likelihood) -> Fit:
     """A first guess with no loadings: each level's effect is the mean of its cells, on the link's scale."""
-    design = data.design
-    values = data.cells.means
-    centre = float(values.mean())
-    if likelihood.link != IDENTITY:
-        values = (values + centre) / 2
-        floor = (likelihood.origin + centre) / 2
-        values = predictor_of(likelihood, np.where((values - floor) * likelihood.unit < 0, floor, values))
-        centre = float(values.mean())
-    sides = []
-    for factor, counts in enumerate(design.counts):
-        effects = (design.totals(factor, values) - centre * counts) / (1 + counts) + centre / len(
-            design.shape
+    values = data.seen.means
+    if likelihood.link != IDENTITY:  # half way to the mean, rewards lie well within the link's range
+        heights = np.maximum((values - likelihood.origin) / likelihood.unit, 0.0)
+        values = predictor_of(
+            likelihood, likelihood.origin + likelihood.unit * (heights + heights.mean()) / 2
         )
-        sides.append(Levels(effects[:, None], np.full((len(counts), 1, 1), FIRST_VARIANCE)))
-    return with_variances(data.sample, Fit(tuple(sides), likelihood, Variances(1.0, 0.0)))
+    centre = values.mean()
+    sides = []
+    for factor, at in enumerate(data.design.levels):
+        counts = 1 + np.bincount(at, minlength=data.design.shape[factor])
+        effects = data.design.totals(factor, values - centre) / counts + centre / len(data.design.shape)
+        sides.append(Levels(effects[:, None], np.full((len(counts), 1, 1), FIRST_VARIANCE * values.var())))
+    return Fit(tuple(sides), likelihood, Variances(data.variances.unit, 0.0))
 
 
-def flat(data: Data, likelihood: Likelihood) -> Fit:
-    """The fit of one mean to all cells, which is 0 in standard units."""
-    sides = tuple(Levels(np.zeros((size, 1)), np.zeros((size, 1, 1))) for size in data.design.shape)
-    return with_variances(data.sample, Fit(sides, likelihood, Variances(1.0, 0.0)))
-
-
-def improve(
-    data: Data, fit: Fit, tolerance: float, tick: Callable[[str], None], near: Fit | None = None
-) -> Fit:
-    """Sweep until the predictor moves by less than ``tolerance`` of its own variance, in mean square.
-
-    If the fit is only a guess, the first working values are taken at the sound fit ``near``.
-    """
-    judged = data.sample
-    errors = judged.errors(near or fit)
-    working = _working(data, near or fit)
-    for sweep in range(max(FEWEST_SWEEPS, MOST_SWEEPS // (2 + fit.rank) // max(len(fit.sides) - 1, 1))):
-        fit = with_variances(judged, _swept(data.design, fit, *working))
+def improve(data: Data, fit: Fit, near: Errors | None = None) -> Errors:
+    """Sweep until the predictor settles. A mere guess takes its first working values from a sound fit."""
+    errors = near or with_variances(data, data.errors(fit))
+    fit = fit._replace(variances=errors.fit.variances)
+    tolerance = np.sqrt(TOLERANCE) if data.large else TOLERANCE  # there, each sweep closes most of the gap
+    working = _working(data, errors)
+    for sweep in range(MOST_SWEEPS):
         before = errors
-        errors = judged.errors(fit)
-        tick(f"rank {fit.rank}")
-        information = judged.cells.precisions(fit, errors) * errors.slope**2
+        errors = with_variances(data, data.errors(_swept(data, fit, *working)))
+        if fit.scales:
+            errors = data.errors(_with_scales(data, errors))
+        fit = errors.fit
+        data.options.tick(f"rank {fit.rank}")
+        information = errors.precisions * errors.slope**2
         moves = (errors.predictor - before.predictor) ** 2
         moves += (np.sqrt(errors.variance) - np.sqrt(before.variance)) ** 2
-        fit = _with_scales(data, fit) if fit.scales else fit
-        if (sweep or near is None) and information @ moves <= tolerance * (information @ errors.variance):
+        if (sweep or not near) and information @ moves <= tolerance * (information @ errors.variance):
             break
-        new = _working(data, fit, working if fit.likelihood.link == IDENTITY else ())
+        new = _working(data, errors)
         if fit.likelihood.link != IDENTITY:
             new = tuple(old + STEP * (each - old) for old, each in zip(working, new, strict=True))
         working = new
-    return fit
+    return errors
 
 
-def _swept(design: Design, fit: Fit, weights: Floats, pulls: Floats) -> Fit:
+def with_variances(data: Data, errors: Errors) -> Errors:
+    """With the likeliest σ² and τ², raised where the cells that inform the fit err by more than they say.
+
+    Where hits are rare, the quiet background makes the noise look small, and the fit would chase each hit.
+    This is a sandwich correction of the posterior's scale (Lyddon, Holmes and Walker, 2019, "General
+    Bayesian updating and the loss-likelihood bootstrap", arXiv 1709.07616).
+    """
+    fit = errors.fit
+    weights = errors.robust_weights
+    scatter = np.sum(weights * errors.scatters / errors.spread)
+    variances = data.sample.variances.likeliest(weights * errors.squared, scatter)
+    errors = errors._replace(fit=fit._replace(variances=variances))
+    leverages = np.minimum(errors.leverages, 1.0)
+    squares = errors.precisions * errors.spread * errors.squared
+    dispersion = max(1.0, float(leverages @ squares / (leverages.sum() or 1.0)) - OVERDISPERSED)
+    if fit.interactions and fit.likelihood.link != IDENTITY and fit.likelihood.kind != BERNOULLI:
+        squares = (errors.means - errors.means.mean()) ** 2 / data.variances.unit
+        hits = squares.sum() ** 2 / (squares @ squares or 1.0)  # the cells that carry the variance
+        dispersion = max(dispersion, FEW_HITS / (FEW_HITS + hits) * data.variances.unit / sum(variances))
+    variances = Variances(dispersion * variances.noise, dispersion * variances.residual)
+    return errors._replace(fit=fit._replace(variances=variances, dispersion=dispersion))
+
+
+def _swept(data: Data, fit: Fit, weights: Floats, pulls: Floats) -> Fit:
     """Each factor and each interaction in turn, given the cells' weights and weighted working values."""
-    if fit.interactions:
-        pulls = pulls - weights * sum_of(fit.interactions, design.levels)[0]
+    design = data.design
+    for term in fit.interactions:
+        pulls = pulls - weights * term.mean.take(term.codes(design.levels))
     sides = list(fit.sides)
     for factor, seen in enumerate(design.seen):
-        sides[factor] = updated(sides[factor], design.evidence(factor, sides, weights, pulls), seen)
+        sides[factor] = updated(sides[factor], *design.normal_equations(factor, sides, weights, pulls), seen)
     if fit.interactions:
-        gradients = pulls - weights * design.predictor(sides)
+        gradients = pulls - weights * predictor(sides, ()).means(data.seen.arms)
         fit = fit._replace(interactions=backfitted(fit.interactions, design.levels, weights, gradients))
     return fit._replace(sides=balanced(sides))
 
 
-def with_variances(data: Data, fit: Fit) -> Fit:
-    """The fit with the likeliest σ² and τ²."""
-    errors = data.errors(fit)
-    weights = data.cells.trust(fit, errors) / errors.spread
-    variances = data.model.likeliest(weights * errors.miss, float(np.sum(weights * data.cells.scatters)))
-    dispersion = data.cells.dispersion(fit._replace(variances=variances), errors)
-    if fit.interactions and fit.likelihood.link != IDENTITY and fit.likelihood.kind != BERNOULLI:
-        squares = data.cells.means**2
-        hits = squares.sum() ** 2 / (squares @ squares or 1.0)  # the cells that carry the variance
-        dispersion = max(dispersion, FEW_HITS / (FEW_HITS + hits) / sum(variances))
-    return fit._replace(variances=Variances(*np.multiply(dispersion, variances)), dispersion=dispersion)
-
-
-def gain(data: Data, old: Fit, new: Fit, old_errors: Errors, new_errors: Errors) -> float:
-    """The rise in the evidence bound from one fit to another, in nats, whatever their links and variances.
-
-    The likelihood's gradient is integrated along the line between them, on which each cell's variance
-    changes evenly. So only a mean and a variance are needed, and no density (a quasi-likelihood).
-    """
-
-    def rise(cells: Cells, before: Errors, after: Errors) -> float:
-        precisions = cells.precisions(old, before)
-        growth = precisions / cells.precisions(new, after)
-        precisions *= np.divide(np.log(growth), growth - 1, out=np.ones_like(growth), where=growth != 1)
-        return float(precisions @ (before.miss - after.miss))
-
-    return data.total(rise, old_errors, new_errors) / 2 - (new.divergence - old.divergence)
-
-
-def _working(data: Data, fit: Fit, out: tuple[Floats, ...] = ()) -> tuple[Floats, ...]:
+def _working(data: Data, errors: Errors) -> tuple[Floats, ...]:
     """Each cell's weight, and its working value times that weight."""
 
-    def plain(cells: Cells) -> tuple[Floats, Floats]:
-        weights = cell_weight(cells.counts, *fit.variances)
-        return weights, weights * cells.means
+    def plain(at: slice) -> tuple[Floats, Floats]:
+        weights = cell_weight(data.seen.counts[at], *errors.fit.variances)
+        return weights, weights * data.seen.means[at]
 
-    def linearised(cells: Cells, errors: Errors) -> tuple[Floats, Floats]:
-        weights, gradients = cells.linearised(fit, errors)
-        return weights, weights * errors.predictor + gradients
+    def linearised(own: Errors) -> tuple[Floats, Floats]:
+        weights, gradients = own.linearised()
+        return weights, weights * own.predictor + gradients
 
-    return data.each(plain, out=out) if fit.plain else data.each(linearised, data.errors(fit), out=out)
+    return blockwise(plain, data.seen.size) if errors.fit.plain else data.each(errors, linearised)
 
 
-def _with_scales(data: Data, fit: Fit) -> Fit:
+def _with_scales(data: Data, errors: Errors) -> Fit:
     """Each level's own scale of noise, one factor at a time."""
-    errors = data.errors(fit)
-    squares = data.cells.squares(fit, errors) * data.cells.trust(fit, errors)
+    squares, counts = data.each(errors, lambda own: (own.standardised * own.robust_weights, 1 + own.freedoms))
     scales = []
-    for factor, old in enumerate(fit.scales):
-        freedoms = data.design.counts[factor] + data.design.totals(factor, data.cells.freedoms)
-        scales.append(level_scales(old * data.design.totals(factor, squares), freedoms))
+    for factor, old in enumerate(errors.fit.scales):
+        total = old * data.design.totals(factor, squares)
+        scales.append((total + IMAGINED_ERRORS) / (data.design.totals(factor, counts) + IMAGINED_ERRORS))
         squares *= (old / scales[-1]).take(data.design.levels[factor])
-    return fit._replace(scales=tuple(scales))
+    return errors.fit._replace(scales=tuple(scales))
