@@ -18,6 +18,7 @@ from .bandits.baselines.index import Greedy as Greedy
 from .bandits.baselines.index import RandomPlay as RandomPlay
 from .bandits.baselines.lrb import LRB as LRB
 from .bandits.baselines.lucb import LUCB as LUCB
+from .bandits.best_entry.base import BestEntryAgent as BestEntryAgent
 from .bandits.best_entry.lucb import LowRankLUCB as LowRankLUCB
 from .bandits.best_entry.sme_ae import SMEAE as SMEAE
 from .bandits.regret.etc import ExploreThenCommit as ExploreThenCommit

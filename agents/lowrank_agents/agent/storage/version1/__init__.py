@@ -9,9 +9,9 @@ state they give. Those of an agent's bases run first. What none of them gives st
 from typing import Any
 
 from .. import state
-from . import bandits, best_entry, mdps, shared
+from . import bandits, mdps, shared
 
-_MIGRATIONS = shared.MIGRATIONS | bandits.MIGRATIONS | best_entry.MIGRATIONS | mdps.MIGRATIONS
+_MIGRATIONS = shared.MIGRATIONS | bandits.MIGRATIONS | mdps.MIGRATIONS
 
 
 def migrate(old: dict[str, Any], agent: Any) -> dict[str, Any]:
