@@ -100,10 +100,11 @@ def test_a_plan_on_estimated_chains_finds_no_short_cut_through_walls():
     assert min(chain.to_dense()[tried[:, action]].min() for action, chain in enumerate(chains)) > 0
 
 
-@pytest.mark.parametrize("seed", range(4))
-def test_a_very_thin_chain_keeps_a_chance_for_new_moves(seed):
-    rng = np.random.default_rng(seed)
-    states = rng.integers(200, size=5300)
-    next_states = states // 50 * 50 + rng.integers(50, size=5300)
-    chain = estimate_transitions(states[:300], next_states[:300], 200)
-    assert chain.log_loss(states[300:], next_states[300:]) < np.log(200) + 0.1
+def test_a_very_thin_chain_keeps_a_chance_for_new_moves():
+    env = LowRankMDP(family="rooms", side=11, n_states=1210, instance_seed=0)
+    env.reset(seed=0)
+    steps = ForwardAccess(env).rollout(0.2 + 0.2 * np.eye(4)[solve(env.kernel, env.rewards).policy], 8000)
+    for action in range(4):
+        pairs = np.array([steps.states[:8000], steps.next_states])[:, steps.actions == action]
+        train, test = np.hsplit(pairs, [pairs.shape[1] * 5 // 8])
+        assert estimate_transitions(*train, 1210).log_loss(*test) < np.log(1210) - 0.2

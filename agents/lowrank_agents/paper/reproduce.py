@@ -118,7 +118,7 @@ class Reproduction:
             axes.plot(x, line, "--", color=look["color"], linewidth=1)
             handles += axes.plot(x, means, **look)
             labels.append(f"{name}: {slopes[key]:.2f}, predicted {predicted:.2g}")
-        axes.set(title=sweep.claim, xlabel=sweep.symbol, ymargin=0.15)
+        axes.set(title=sweep.claim, xlabel=sweep.symbol, ymargin=0.25)
         figures.log_scale(axes, "x", x[-1] / x[0])
         figures.log_scale(axes, "y", 2 * axes.dataLim.ymax / axes.dataLim.minposy)
         figures.legend_below(axes, handles, labels)
