@@ -114,13 +114,14 @@ class ValueTest:
         errors = self._errors(means)
         left = self._values[rows % len(self._values)]
         changes = (squares - 2 * left * means + left**2).mean(axis=1)
-        # Where many held-out steps are new to their rows, the values follow chance moves, and prove no leak.
         total = weights.sum() or 1
-        repeated = weights @ (repeats > 0) / total
+        # Steps that are new to their rows allow more change. If most are, the values follow chance moves.
+        new = weights @ (repeats == 0) / total
+        excess = changes - (_LEAK + new) * self._errors(left)
         return Verdict(
             beats_counts=z_score(self._of_counts - errors, weights) > CLEAR,
             loses_to_pooling=z_score(errors - self._of_pooled, weights) > CLEAR,
-            leaks=z_score(repeated**2 * changes - _LEAK * self._errors(left), weights) > CLEAR,
+            leaks=bool(new < 1 / 2) and z_score(excess, weights) > CLEAR,
             error=12 * float(weights @ errors / total),  # ranks have the variance 1/12
         )
 
