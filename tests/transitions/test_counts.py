@@ -19,6 +19,7 @@ def test_batches_add_up_to_the_table(batch, weighted):
         part = slice(start, start + batch)
         counter.add(states[part], actions[part], next_states[part], weights[part] if weighted else None)
     np.testing.assert_array_equal(counter.matrix().toarray(), table.reshape(27, 9))
+    np.testing.assert_array_equal(counter.matrix(2).toarray(), table[2])
     np.testing.assert_array_equal(counter.visits, table.sum(axis=2).T)
     assert counter.matrix().nnz == np.count_nonzero(table)
 
@@ -27,9 +28,9 @@ def test_matrices_stay_as_they_were():
     counter = TransitionCounts(100_000, 2)
     last = np.array([99_999], np.int32)  # its key does not fit in its own type
     counter.add(last, 1, last)
-    matrix = counter.matrix()
+    matrix = counter.matrix(1)
     counter.add(last, 1, last)
-    assert [each[199_999, 99_999] for each in (matrix, counter.matrix())] == [1, 2]
+    assert [each[99_999, 99_999] for each in (matrix, counter.matrix(1))] == [1, 2]
 
 
 def test_a_count_matrix_sums_duplicates():

@@ -57,14 +57,15 @@ class TransitionCounts:
         if n_waiting > len(self._keys) or len(self._waiting) > _MOST_WAITING_BATCHES:
             self._merge()
 
-    def matrix(self) -> csr_array:
-        """The counts as a new sparse matrix, (A·S, S), with (s, a) in row a·S + s."""
+    def matrix(self, action: int | None = None) -> csr_array:
+        """A new sparse matrix of counts: (S, S) for one action, or (A·S, S) with (s, a) in row a·S + s."""
         self._merge()
         n_rows = self.n_actions * self.n_states
         index = _index_type(n_rows, len(self._keys))
         starts = np.searchsorted(self._keys, self.n_states * np.arange(n_rows + 1)).astype(index)
         cols = (self._keys % self.n_states).astype(index)
-        return csr_array((self._counts.copy(), cols, starts), (n_rows, self.n_states))
+        stacked = csr_array((self._counts.copy(), cols, starts), (n_rows, self.n_states))
+        return stacked if action is None else stacked[action_rows(stacked)[action]]
 
     @property
     def visits(self) -> Floats:
