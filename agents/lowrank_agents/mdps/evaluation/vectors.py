@@ -14,7 +14,7 @@ from .features import SAMPLE, Policy, features, nystrom
 from .lstd import LSTD
 from .result import N_FOLDS, PolicyValue, Question, follows_plan, select, start_variance
 
-_MOST_STEPS = 100_000  # in one fit, which then holds about a gigabyte
+_MOST_STEPS = 100_000  # in one fit, which then holds up to 1.6 GB
 
 
 class VectorLog:
