@@ -5,7 +5,7 @@ import graphlib
 import importlib.util
 import subprocess
 import sys
-from collections import defaultdict
+from collections import Counter, defaultdict
 from pathlib import Path
 
 import pytest
@@ -79,3 +79,10 @@ def test_importing_loads_nothing_heavy(module):
     heavy = {"numba", "scipy", "pandas", "matplotlib", "torch"}
     code = f"import sys, {module}; print(*{heavy} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == []
+
+
+def test_no_name_stands_for_two_classes():
+    """Migrations of saved agents find their classes by name."""
+    trees = [ast.parse(file.read_text(encoding="utf-8")) for file in FILES.values()]
+    names = Counter(node.name for tree in trees for node in tree.body if isinstance(node, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1] == []

@@ -37,7 +37,7 @@ _DRAWN = {
 }
 
 
-class Source(NamedTuple):
+class EnvSource(NamedTuple):
     """Where environments come from.
 
     Attributes:
@@ -53,7 +53,7 @@ class Source(NamedTuple):
     fixed: dict[str, Any]
 
 
-class Problem:
+class EnvProblem:
     """An environment at one point of the sweep. Its instance depends on the seed and on nothing else.
 
     Attributes:
@@ -63,7 +63,12 @@ class Problem:
     """
 
     def __init__(
-        self, source: Source, settings: dict[str, Any], access: str, swept: dict[str, str], notes: list[str]
+        self,
+        source: EnvSource,
+        settings: dict[str, Any],
+        access: str,
+        swept: dict[str, str],
+        notes: list[str],
     ) -> None:
         self.source = source
         self.settings = settings
@@ -143,7 +148,7 @@ def problems_of(
     sweep: Mapping[str, Iterable[Any]],
     reading: Mapping[str, Any],
     scale_noise: bool,
-) -> list[Problem]:
+) -> list[EnvProblem]:
     """A problem for each point of the sweep. ``scale_noise`` gives the user's means noise in their units."""
     if not (_is_id(env) or callable(env) or isinstance(env, gym.Env | EnvSpec)):
         settings = {**settings, "means": env}
@@ -171,7 +176,7 @@ def problems_of(
         elif reading:
             raise ValueError(f"{min(reading)} is an option for a file of mean rewards")
         labels = {name: syntax.label(name, plain(value)) for name, value in swept.items()}
-        problems.append(Problem(source, given, access, labels, notes))
+        problems.append(EnvProblem(source, given, access, labels, notes))
     return problems
 
 
@@ -183,12 +188,12 @@ def _is_id(env: Any) -> bool:
     return not (path.is_file() or looks_like_a_file)
 
 
-def _source(env: Any) -> Source:
+def _source(env: Any) -> EnvSource:
     if isinstance(env, gym.Env):
         name = env.spec.id if env.spec else type(env.unwrapped).__name__
-        return Source(name, partial(_copy, env), env, {})
+        return EnvSource(name, partial(_copy, env), env, {})
     if callable(env):
-        return Source(getattr(env, "__name__", type(env).__name__), env, env, {})
+        return EnvSource(getattr(env, "__name__", type(env).__name__), env, env, {})
     try:
         if isinstance(env, str) and ":" in env:
             syntax.import_from_here(env.rpartition(":")[0])
@@ -199,7 +204,7 @@ def _source(env: Any) -> Source:
         raise ValueError(f"{env!r} is neither a file nor an environment that loads: {error}") from None
     wrappers = [(load_env_creator(one.entry_point), one.kwargs) for one in spec.additional_wrappers]
     fixed = {"max_episode_steps": spec.max_episode_steps, "wrappers": wrappers} | spec.kwargs
-    return Source(spec.id, partial(gym.make, spec), creator, fixed)
+    return EnvSource(spec.id, partial(gym.make, spec), creator, fixed)
 
 
 def _copy(env: Any, **settings: Any) -> Any:
@@ -208,7 +213,7 @@ def _copy(env: Any, **settings: Any) -> Any:
     return copy.deepcopy(env)
 
 
-def _check_names(source: Source, given: dict[str, Any]) -> None:
+def _check_names(source: EnvSource, given: dict[str, Any]) -> None:
     takes = sorted(syntax.keywords(source.creator))
     if unknown := set(given) - {*takes, "max_episode_steps"}:
         raise ValueError(f"{source.name} has no setting {min(unknown)!r}: it takes {', '.join(takes)}")

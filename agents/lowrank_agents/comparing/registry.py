@@ -18,7 +18,7 @@ from lowrank_envs.support.spaces import Spaces
 from ..agent.base import Agent
 from . import syntax, zoo
 from .fingerprints import UsersCode, plain, source_digest
-from .problems import Problem
+from .problems import EnvProblem
 from .tasks import Kind, batch_of
 
 _SUBSET_PER_ROOT_STEP = 4  # MOSS on 4√T random arms: the strongest simple rule where arms outnumber steps
@@ -126,7 +126,7 @@ class Contender:
         self.is_explorer = not self.is_sb3 and _plans_for_rewards(self.target)
         self.code = UsersCode(self.target, self.settings)
 
-    def settings_for(self, problem: Problem, facts: Mapping[str, Any], steps: int) -> dict[str, Any]:
+    def settings_for(self, problem: EnvProblem, facts: Mapping[str, Any], steps: int) -> dict[str, Any]:
         """Every argument but the environment and the seed."""
         if self.is_sb3:
             return {"gamma": facts["gamma"]} | self.settings
@@ -173,7 +173,7 @@ class RandomActions:
         return batch_of(self._actions, actions), None
 
 
-def contenders_of(agents: str | Sequence[Any] | None, problems: Sequence[Problem]) -> list[Contender]:
+def contenders_of(agents: str | Sequence[Any] | None, problems: Sequence[EnvProblem]) -> list[Contender]:
     """The agents that ``agents`` stands for, in any form that ``compare`` takes, checked on each problem."""
     if agents is None:
         kinds = {problem.kind for problem in problems}
@@ -187,7 +187,7 @@ def contenders_of(agents: str | Sequence[Any] | None, problems: Sequence[Problem
     return contenders
 
 
-def _contender(spec: Any, problems: Sequence[Problem]) -> Contender:
+def _contender(spec: Any, problems: Sequence[EnvProblem]) -> Contender:
     """From a name or a class, with any settings in brackets or in a pair."""
     spec, settings = spec if isinstance(spec, tuple) else (spec, {})
     if isinstance(spec, str) and (call := re.fullmatch(r"(.*?)\((.*)\)", spec.strip())):
@@ -222,7 +222,7 @@ def _known(name: str) -> str:
     return spellings[bare]
 
 
-def _obstacle(name: str, problem: Problem, has_own_gamma: bool = False) -> str:
+def _obstacle(name: str, problem: EnvProblem, has_own_gamma: bool = False) -> str:
     """What a named agent cannot handle in a problem; empty if it fits."""
     if name in SB3:
         return "" if isinstance(problem.action_space, SB3[name]) else f"the actions {problem.action_space}"
@@ -239,13 +239,13 @@ def _obstacle(name: str, problem: Problem, has_own_gamma: bool = False) -> str:
     return ""
 
 
-def _class_of(name: str, problem: Problem) -> Any:
+def _class_of(name: str, problem: EnvProblem) -> Any:
     if name == "random" and problem.kind not in _ANY_BANDIT:
         return RandomActions
     return getattr(importlib.import_module("lowrank_agents"), REGISTRY[name].name)
 
 
-def _registered(label: str, name: str, settings: dict[str, Any], problems: Sequence[Problem]) -> Contender:
+def _registered(label: str, name: str, settings: dict[str, Any], problems: Sequence[EnvProblem]) -> Contender:
     entry = REGISTRY[name]
     target = _class_of(name, problems[0])
     takes = sorted(syntax.keywords(target) - {"seed"})
@@ -261,7 +261,7 @@ def _registered(label: str, name: str, settings: dict[str, Any], problems: Seque
     return agent
 
 
-def _sb3(label: str, name: str, settings: dict[str, Any], problems: Sequence[Problem]) -> Contender:
+def _sb3(label: str, name: str, settings: dict[str, Any], problems: Sequence[EnvProblem]) -> Contender:
     if importlib.util.find_spec("stable_baselines3") is None:
         raise ValueError(f"{name} needs the extra lowrank-rl[sb3]: pip install stable-baselines3")
     problem = problems[0]
@@ -275,7 +275,7 @@ def _sb3(label: str, name: str, settings: dict[str, Any], problems: Sequence[Pro
     return Contender(label, name.upper(), defaults | settings, notes=notes)
 
 
-def _own(label: str, target: Any, settings: dict[str, Any], problems: Sequence[Problem]) -> Contender:
+def _own(label: str, target: Any, settings: dict[str, Any], problems: Sequence[EnvProblem]) -> Contender:
     if isinstance(target, str):
         module, _, name = target.partition(":")
         try:

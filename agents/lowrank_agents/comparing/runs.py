@@ -32,7 +32,7 @@ from lowrank_envs.support.checks import Floats
 from ..agent.build import library_code
 from .exact import MDP, Bandit
 from .fingerprints import digest, plain
-from .problems import Problem, seeded_globals
+from .problems import EnvProblem, seeded_globals
 from .registry import Contender
 from .sb3 import SB3Agent
 from .tasks import Scores, Task
@@ -48,7 +48,7 @@ class Run:
     """What a worker is sent. ``library`` is a digest of the lowrank-rl that it must have."""
 
     seed: int
-    problem: Problem
+    problem: EnvProblem
     agent: Contender
     checkpoints: tuple[int, ...]
     library: str = field(default_factory=library_code)

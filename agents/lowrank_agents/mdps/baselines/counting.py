@@ -29,7 +29,7 @@ MDP = tuple[Operator, Floats, Floats]
 """A kernel, with the (S, A) rewards and chances of continuing."""
 
 
-class CountingAgent(Planner):
+class TabularBaseline(Planner):
     """A baseline that follows the best policy of the MDP that its subclass gives."""
 
     def __init__(
@@ -78,7 +78,7 @@ class _CountingTables(AdaptiveTables, TablePlanner):
         return soft_greedy(q_values)
 
 
-class PSRL(CountingAgent):
+class PSRL(TabularBaseline):
     """Draws an MDP from the posterior, follows its best policy for a while, and repeats.
 
     Each pair has a Dirichlet process over next states, and a normal prior on its mean reward. It ignores
@@ -131,7 +131,7 @@ class PSRL(CountingAgent):
         return Operator.of_rows(drawn).scaled(1 / going), self.rng.normal(means, deviations), continuing
 
 
-class UCBVI(CountingAgent):
+class UCBVI(TabularBaseline):
     """Plans on counts with the bonus c·(√(variance/N) + range/N). It ignores any low rank.
 
     The variance is that of r + γ·V(s'), and the range is that of the rewards. An untried pair has the highest
@@ -177,7 +177,7 @@ class UCBVI(CountingAgent):
         return model.kernel, np.where(tries > 0, optimistic, untried), going * (tries > 0)
 
 
-class RMax(CountingAgent):
+class RMax(TabularBaseline):
     """Plans as if each pair with few samples paid the largest reward for ever. It ignores any low rank.
 
     After Brafman and Tennenholtz (2002, "R-max: A General Polynomial Time Algorithm for Near-Optimal
