@@ -136,7 +136,8 @@ def _rake(
             weights[k, row] = (1 - share) * (1 - share) / (share + _CLOSE) + 1e-9
             for axis in range(size):
                 offsets[axis, k, row] = points[indices[k, row], axis] - queries[row, axis]
-    for tilt in range(_SWEEPS * size):
+    n_tilts = _SWEEPS * size
+    for tilt in range(n_tilts + 1):  # the last has no slope, and only makes the weights sum to one
         axis = tilt % size
         for row in range(n_queries):
             sums[0, row] = sums[1, row] = sums[2, row] = 0.0
@@ -146,20 +147,15 @@ def _rake(
                 sums[0, row] += weight
                 sums[1, row] += weight * offset
                 sums[2, row] += weight * offset * offset
-        for row in range(n_queries):  # the sums become the mean offset, and the slope that undoes it
-            mean = sums[1, row] = sums[1, row] / sums[0, row]
-            variance = sums[2, row] / sums[0, row] - mean * mean
-            sums[2, row] = mean / (variance + _CLOSE * squares[count - 1, row] + 1e-30)
+        for row in range(n_queries):  # the sums become a scale, the mean offset, and the slope that undoes it
+            scale = sums[0, row] = 1 / sums[0, row]
+            mean = sums[1, row] = scale * sums[1, row]
+            variance = scale * sums[2, row] - mean * mean + _CLOSE * squares[count - 1, row] + 1e-30
+            sums[2, row] = (tilt < n_tilts) * mean / variance
         for k in range(count):
             for row in range(n_queries):
                 factor = 1 - sums[2, row] * (offsets[axis, k, row] - sums[1, row])
-                weights[k, row] *= factor if factor > _LEAST_FACTOR else _LEAST_FACTOR
-    for row in range(n_queries):
-        total = 0.0
-        for k in range(count):
-            total += weights[k, row]
-        for k in range(count):
-            weights[k, row] /= total
+                weights[k, row] *= sums[0, row] * (factor if factor > _LEAST_FACTOR else _LEAST_FACTOR)
 
 
 def spread(points: Any, count: int, priorities: Any = 1.0) -> Ints:
