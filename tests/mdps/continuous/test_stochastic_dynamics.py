@@ -154,8 +154,31 @@ def test_an_explorer_plans_for_a_coordinate_that_only_the_reward_needs(rng):
     plan = agent.plan(lambda seen, action: seen[:, 1] * action, 0.9)
     assert plan.predict([[0, -1], [0, 1]])[0].tolist() == [0, 1]
     assert plan.predict([[0, -1], [0, 1]], action_masks=[True, False])[0].tolist() == [0, 0]
+    with pytest.raises(ValueError, match="one for each observation"):
+        plan.predict([[0, -1], [0, 1]], action_masks=np.ones((3, 2)))
 
 
 def test_no_discount_needs_an_ending():
     with pytest.raises(ValueError, match="episodes that end"):
         LowRankRL("Pendulum-v1", gamma=1, seed=0).learn(50).plan()
+
+
+def test_a_wall_under_noise_gives_no_shortcut_where_an_action_was_not_tried(rng):
+    places = rng.random((2000, 2)) ** [2, 1]
+    moves = rng.integers(4, size=2000)
+    places[:700, 0] = 0
+    moves[(places[:, 1] > 0.5) & (places[:, 0] < 0.5)] = 2
+    after = places + 0.05 * np.array([[1, 0], [-1, 0], [0, 1], [0, -1]])[moves]
+    after[:, 0] = after[:, 0].clip(0)
+    after[:, 1] -= 0.25 * (rng.random(2000) < 0.1)
+    agent = OfflineRL.from_arrays(places, moves, after[:, 0], after, rank=300, seed=0)
+    reached = agent.features([[0, 1], [0, 1], [0.2, 1], [0.2, 1]], [1, 3, 1, 3]) @ agent.landmarks
+    assert reached[:, 0] == pytest.approx([0, 0, 0.15, 0.2], abs=0.005)
+
+
+def test_a_bounce_that_the_regression_cannot_follow_is_no_noise(rng):
+    before = rng.uniform(-1, 1, (900, 2))
+    after = before + 0.05 * before[:, ::-1] * [1, -1]
+    after[(before[:, 0] < -0.9) & (before[:, 1] < -0.4), 1] = 0
+    agent = OfflineRL.from_arrays(before, np.zeros(900, int), before[:, 0], after, rank=100, seed=0)
+    assert "deterministic" in agent.summary()

@@ -114,7 +114,7 @@ class MeanStep:
         path = path.reshape(length + 1, -1, path.shape[-1])
         rewards, running = np.empty((length, path.shape[1])), np.empty(path.shape[:2])
         outputs = np.empty((path.shape[1], size + 1), np.float32)
-        room = np.empty(self._change.weights.shape[2] + len(self._ends[0]), np.float32)
+        room = np.empty(sum(self._change.weights.shape) + len(self._ends[0]), np.float32)
         _repeat(*self._change, *self._ends, self.limits, self._units, path, rewards, running, outputs, room)
         if self._payment is not None:
             rest = self._payment(path[:-1].reshape(rewards.size, -1)).clip(self._rest.min(), self._rest.max())

@@ -135,7 +135,7 @@ class VectorPlan(ABC):
             An action for each observation, in the environment's own form, and ``state``.
         """
         step = 0 if self.horizon is None else checks.index(step, self.horizon, "step")
-        masks = self._spaces.allowed(action_masks)
+        masks = self._spaces.mask(observation, action_masks)
         actions = in_batches(self.choose, self._spaces.vectors(observation), masks, None, step)
         return np.asarray(self._spaces.to_env(actions))[()], state
 

@@ -5,6 +5,7 @@ it comes from model-predictive control, with the landmarks' values beyond its ho
 Kakade, Todorov and Mordatch (2019), "Plan Online, Learn Offline", https://arxiv.org/abs/1811.01848.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -23,7 +24,7 @@ from .plan import Aim, VectorPlan
 from .spectral_model import SpectralModel
 
 _DEPTH = 3  # in moves; further on, the errors of the step outweigh the blur that the search avoids
-_WIDTH = 3  # sequences kept after each move
+_WIDTH = 3  # sequences kept after each move; more after the first, if it had many near-identical choices
 _MOST_FIRSTS = 125  # of a Box, in the grid from which an answer's first action comes
 _CAUTION = 0.03  # only enough to keep near the data where the model sees no other difference
 _TRIES = 5.0  # so many halve the novelty that a move promises
@@ -133,7 +134,8 @@ class LookaheadPlan(VectorPlan):
             starts = np.arange(0, scores.size, scores.shape[1])
             if depth == _DEPTH or self._aim.seeks or not left:
                 break
-            kept = (starts[:, None] + (-scores).argsort(kind="stable")[:, :_WIDTH]).ravel()
+            width = max(_WIDTH, math.isqrt(len(firsts))) if depth == 1 else _WIDTH
+            kept = (starts[:, None] + (-scores).argsort(kind="stable")[:, :width]).ravel()
             ends, place, rewards, continuing = self._moves(ends.take(kept, axis=0), model.choices, left)
             parents = kept.repeat(len(model.choices))
             roots, weights = roots[parents], weights[parents]

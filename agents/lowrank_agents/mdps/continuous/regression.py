@@ -44,13 +44,13 @@ class Regression(NamedTuple):
     def __call__(self, inputs: Any) -> Floats:
         """(n, q), the function at (n, p) inputs."""
         outputs = np.empty((len(inputs), self.weights.shape[1]), np.float32)
-        predict(*self, singles(inputs), outputs, np.empty(_FEATURES, np.float32))
+        predict(*self, singles(inputs), outputs, np.empty(sum(self.weights.shape), np.float32))
         return outputs.astype(float)
 
 
 @compiled
 def predict(frequencies: Any, centres: Any, weights: Any, inputs: Any, outputs: Any, terms: Singles) -> None:
-    """Write the ``outputs`` of a ``Regression``. ``terms`` is room for its features."""
+    """Write the ``outputs`` of a ``Regression``. ``terms`` is room for its features, or its regions."""
     size, count = frequencies.shape
     for row in range(len(inputs)):
         squared_distances(centres, inputs[row], terms, len(weights))
