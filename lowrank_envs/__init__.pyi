@@ -4,8 +4,8 @@ from .access.wrappers import GenerativeAccess as GenerativeAccess
 from .access.wrappers import RewardFree as RewardFree
 from .bandit.envs import LowRankBandit as LowRankBandit
 from .bandit.envs import LowRankContextualBandit as LowRankContextualBandit
-from .lock.env import LowRankLock as LowRankLock
+from .lock import LowRankLock as LowRankLock
 from .mdp.env import LowRankMDP as LowRankMDP
 from .mdp.kernel import Kernel as Kernel
 from .record import Transitions as Transitions
-from .vector_mdp.env import LowRankVectorMDP as LowRankVectorMDP
+from .vector_mdp import LowRankVectorMDP as LowRankVectorMDP

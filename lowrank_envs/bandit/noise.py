@@ -13,18 +13,7 @@ LARGEST_RATE = 1e15
 
 
 def draw(rng: np.random.Generator, noise: str, deviation: float, means: Any, size: Any) -> Any:
-    """Noisy rewards. One by one or at once, they use the same random numbers.
-
-    Args:
-        rng: the source of randomness.
-        noise: one of ``NOISES``.
-        deviation: the standard deviation of the noise or, for ``"lognormal"``, of its logarithm.
-        means: a mean, or an array of them.
-        size: the shape of ``means``; None for a single one.
-
-    Returns:
-        A reward for each mean.
-    """
+    """Rewards of shape ``size``, or one for None. One by one or at once, they use the same random numbers."""
     if noise == "gaussian":
         return means + deviation * rng.standard_normal(size)
     if noise == "uniform":

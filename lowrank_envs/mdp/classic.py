@@ -26,11 +26,7 @@ class Classic(NamedTuple):
 def river(length: int) -> Classic:
     """RiverSwim (Strehl and Littman 2008). Action 0 drifts left; action 1 swims right, against the current.
 
-    Args:
-        length: the number of states, at least 2.
-
-    Returns:
-        The problem, which pays 0.005 for action 0 in the first state and 1 for action 1 in the last.
+    It pays 0.005 for action 0 in the first state, and 1 for action 1 in the last.
     """
     states = np.arange(length)
     back = np.maximum(states - 1, 0)
@@ -49,12 +45,7 @@ def river(length: int) -> Classic:
 def deep_sea(rng: np.random.Generator, side: int) -> Classic:
     """Deep sea (Osband et al. 2020): each step goes one row down, and one column left or right.
 
-    Args:
-        rng: draws, for each state, which of the two actions goes right.
-        side: the number of rows and of columns.
-
-    Returns:
-        The problem, in which going right costs 0.01/side, and pays 1 in the bottom right corner.
+    Which action goes right is drawn for each state. That costs 0.01/side, and pays 1 in the last corner.
     """
     rows, cols = np.divmod(np.arange(side * side), side)
     goes_right = rng.integers(2, size=side * side)[:, None] == np.arange(2)
@@ -70,12 +61,7 @@ def rooms(side: int) -> Classic:
     """Four rooms: a wall along the middle row and column, with a door halfway along each of their four arms.
 
     The actions go up, right, down and left. The cells of the walls are states that are never entered.
-
-    Args:
-        side: the number of rows and of columns, at least 3.
-
-    Returns:
-        The problem, in which any action in the bottom right corner pays 1 and returns to the start.
+    Any action in the bottom right corner pays 1 and returns to the start.
     """
     middle = side // 2
     doors = [middle // 2, (middle + side) // 2]

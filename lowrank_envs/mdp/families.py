@@ -42,16 +42,7 @@ class Instance(NamedTuple):
 
 
 def draw_instance(rng: Rng, family: str, settings: FamilySettings) -> Instance:
-    """Check the settings, and draw one MDP.
-
-    Args:
-        rng: the source of all that is random in the instance.
-        family: one of ``FAMILIES``.
-        settings: the sizes and options, as the user gave them.
-
-    Returns:
-        The instance.
-    """
+    """Check the settings as the user gave them, and draw one MDP of the family."""
     checks.one_of(family, "family", FAMILIES)
     if settings.stay is not None and family != "sticky":
         raise ValueError(f"stay= needs family='sticky', not {family!r}")
@@ -72,15 +63,7 @@ def draw_instance(rng: Rng, family: str, settings: FamilySettings) -> Instance:
 
 
 def latent_rewards(rng: Rng, right: Floats) -> Floats:
-    """R(s) = Σ w[a, k]·G[a, k, s] with standard normal w, rescaled to [0, 1].
-
-    Args:
-        rng: draws the weights w.
-        right: the factor G, (A, r, S).
-
-    Returns:
-        The reward of each state, (S,).
-    """
+    """R(s) = Σ w[a, k]·G[a, k, s] with standard normal w, rescaled to [0, 1]. ``right`` is G."""
     raw = np.tensordot(rng.standard_normal(right.shape[:2]), right, 2)
     return (raw - raw.min()) / (np.ptp(raw) or 1.0)
 

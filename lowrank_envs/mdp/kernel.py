@@ -88,16 +88,7 @@ def frozen(array: Any, copy: bool = True) -> Any:
 
 
 def distributions(array: Floats, name: str, axes: tuple[str, ...] = ()) -> Floats:
-    """Check that an array holds probability distributions along its last axis.
-
-    Args:
-        array: the probabilities.
-        name: what the error message calls them.
-        axes: what it calls the other axes.
-
-    Returns:
-        The same array.
-    """
+    """The array, if it holds distributions along its last axis. An error calls the others ``axes``."""
     sums = array @ np.ones(array.shape[-1])
     if not (array.min() >= 0 and np.abs(sums - 1).max() <= ROW_SUM_TOLERANCE):
         _refuse_faulty_row(array.min(axis=-1), sums, name, axes)

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
+from lowrank_envs.access.normalised import Statistics, raw_observation
 from lowrank_envs.record import Transitions
 from lowrank_envs.support import checks
 from lowrank_envs.support.checks import Bools
@@ -19,7 +20,6 @@ from . import storage
 from .callbacks import Callbacks
 from .collect import Collector, Request
 from .model import Model
-from .normalisation import Statistics, raw_observation
 from .session import Session
 
 if TYPE_CHECKING:

@@ -5,6 +5,7 @@ They differ only in how they explore. Each recommends the best policy in its emp
 
 from abc import abstractmethod
 from collections.abc import Callable
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 import numpy as np
@@ -29,21 +30,32 @@ MDP = tuple[Operator, Floats, Floats]
 """A kernel, with the (S, A) rewards and chances of continuing."""
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class TabularBaseline(Planner):
-    """A baseline that follows the best policy of the MDP that its subclass gives."""
+    """A baseline that follows the best policy of the MDP that its subclass gives.
 
-    def __init__(
-        self,
-        env: Any,
-        n_states: int | None,
-        n_actions: int | None,
-        gamma: float,
-        max_reward: float | None,
-        seed: int | None,
-    ) -> None:
-        self.gamma = discount(gamma)
-        self.max_reward = None if max_reward is None else checks.number(max_reward, "max_reward", -np.inf)
-        super().__init__(env, n_states, n_actions, None, "counts", seed)
+    Args:
+        env: a Gymnasium environment, or None.
+        n_states: the number of states, in place of an environment.
+        n_actions: the number of actions, likewise.
+        gamma: the discount.
+        max_reward: a bound on the mean rewards. By default 1, or twice the best seen if that is more.
+        seed: of the agent's draws, and of the environment's first reset.
+    """
+
+    env: Any = field(default=None, kw_only=False)
+    n_states: int | None = None
+    n_actions: int | None = None
+    gamma: float = 0.99
+    max_reward: float | None = None
+    seed: int | None = None
+
+    def __post_init__(self) -> None:
+        self.gamma = discount(self.gamma)
+        if self.max_reward is not None:
+            self.max_reward = checks.number(self.max_reward, "max_reward", -np.inf)
+        super().__init__(self.env, self.n_states, self.n_actions, None, "counts", self.seed)
+        self.n_states, self.n_actions = self.shape
 
     def _new_learner(self) -> Any:
         return _CountingTables(self.shape, self.gamma, self._explored_mdp)
@@ -78,6 +90,7 @@ class _CountingTables(AdaptiveTables, TablePlanner):
         return soft_greedy(q_values)
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class PSRL(TabularBaseline):
     """Draws an MDP from the posterior, follows its best policy for a while, and repeats.
 
@@ -86,29 +99,15 @@ class PSRL(TabularBaseline):
     and Van Roy (2013, "(More) Efficient Reinforcement Learning via Posterior Sampling", arXiv:1306.0940).
 
     Args:
-        env: a Gymnasium environment, or None.
-        n_states: the number of states, in place of an environment.
-        n_actions: the number of actions, likewise.
-        gamma: the discount.
-        prior_samples: what the priors are worth in each pair, in samples.
-        max_reward: a bound on the mean rewards, whose range is their prior deviation. By default 1, or twice
-            the best seen if that is more.
-        seed: of the draws, and of the environment's first reset.
+        prior_samples: what the priors are worth in each pair, in samples. A reward's prior deviation is the
+            range of the rewards, up to ``max_reward``.
     """
 
-    def __init__(
-        self,
-        env: Any = None,
-        *,
-        n_states: int | None = None,
-        n_actions: int | None = None,
-        gamma: float = 0.99,
-        prior_samples: float = 0.3,
-        max_reward: float | None = None,
-        seed: int | None = None,
-    ) -> None:
-        self.prior_samples = checks.number(prior_samples, "prior_samples", strict=True)
-        super().__init__(env, n_states, n_actions, gamma, max_reward, seed)
+    prior_samples: float = 0.3
+
+    def __post_init__(self) -> None:
+        self.prior_samples = checks.number(self.prior_samples, "prior_samples", strict=True)
+        super().__post_init__()
 
     def _explored_mdp(self, model: BackupPosterior) -> MDP:
         """A gamma draw for each outcome seen, for ending and for the prior's atoms, normalised by pair."""
@@ -131,6 +130,7 @@ class PSRL(TabularBaseline):
         return Operator.of_rows(drawn).scaled(1 / going), self.rng.normal(means, deviations), continuing
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class UCBVI(TabularBaseline):
     """Plans on counts with the bonus c·(√(variance/N) + range/N). It ignores any low rank.
 
@@ -139,28 +139,14 @@ class UCBVI(TabularBaseline):
     After Azar, Osband and Munos (2017, "Minimax Regret Bounds for Reinforcement Learning", arXiv:1703.05449).
 
     Args:
-        env: a Gymnasium environment, or None.
-        n_states: the number of states, in place of an environment.
-        n_actions: the number of actions, likewise.
-        gamma: the discount.
         bonus_scale: the factor c.
-        max_reward: a bound on the mean rewards. By default 1, or twice the best seen if that is more.
-        seed: of the environment's first reset.
     """
 
-    def __init__(
-        self,
-        env: Any = None,
-        *,
-        n_states: int | None = None,
-        n_actions: int | None = None,
-        gamma: float = 0.99,
-        bonus_scale: float = 0.3,
-        max_reward: float | None = None,
-        seed: int | None = None,
-    ) -> None:
-        self.bonus_scale = checks.number(bonus_scale, "bonus_scale")
-        super().__init__(env, n_states, n_actions, gamma, max_reward, seed)
+    bonus_scale: float = 0.3
+
+    def __post_init__(self) -> None:
+        self.bonus_scale = checks.number(self.bonus_scale, "bonus_scale")
+        super().__post_init__()
 
     def _explored_mdp(self, model: BackupPosterior) -> MDP:
         lowest, highest = self._reward_bounds(model)
@@ -177,6 +163,7 @@ class UCBVI(TabularBaseline):
         return model.kernel, np.where(tries > 0, optimistic, untried), going * (tries > 0)
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class RMax(TabularBaseline):
     """Plans as if each pair with few samples paid the largest reward for ever. It ignores any low rank.
 
@@ -184,29 +171,16 @@ class RMax(TabularBaseline):
     Reinforcement Learning").
 
     Args:
-        env: a Gymnasium environment, or None.
-        n_states: the number of states, in place of an environment.
-        n_actions: the number of actions, likewise.
-        gamma: the discount.
         known_after: the samples that make a pair known. By default 20, or 1 once 20 pairs have been tried
             again and no pair has ever had two outcomes.
-        max_reward: a bound on the mean rewards. By default 1, or twice the best seen if that is more.
-        seed: of the environment's first reset.
     """
 
-    def __init__(
-        self,
-        env: Any = None,
-        *,
-        n_states: int | None = None,
-        n_actions: int | None = None,
-        gamma: float = 0.99,
-        known_after: int | None = None,
-        max_reward: float | None = None,
-        seed: int | None = None,
-    ) -> None:
-        self.known_after = None if known_after is None else checks.whole(known_after, "known_after", 1)
-        super().__init__(env, n_states, n_actions, gamma, max_reward, seed)
+    known_after: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.known_after is not None:
+            self.known_after = checks.whole(self.known_after, "known_after", 1)
+        super().__post_init__()
 
     def _explored_mdp(self, model: BackupPosterior) -> MDP:
         experience = model.experience

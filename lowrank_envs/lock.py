@@ -4,12 +4,14 @@ from typing import Any
 
 import numpy as np
 from gymnasium import spaces
+from gymnasium.vector import AutoresetMode
 
-from ..base import NOISE_BOUND, BatchEnv
-from ..render import LockMap
-from ..support import checks
-from ..support.checks import Floats, Ints
-from ..support.seeding import Purpose, stream
+from .base import NOISE_BOUND, BatchEnv
+from .render import LockMap
+from .support import checks
+from .support.checks import Floats, Ints
+from .support.seeding import Purpose, stream
+from .vector import BatchLanes
 
 DEAD = 2
 """The hidden state from which there is no way back; 0 and 1 are live. A state is 3·level + hidden state."""
@@ -84,3 +86,26 @@ class LowRankLock(BatchEnv):
         noise = self.np_random.normal(0, self.noise_std * size**0.5, (len(states), size))
         observations = self._hadamard[hidden] + self._hadamard[3 + levels] + noise
         return np.minimum(np.maximum(observations, -self._bound), self._bound).astype(np.float32)
+
+
+class LockLanes(BatchLanes):
+    """``LowRankLock-v0`` in lanes. By default, episodes run to the last level."""
+
+    single = LowRankLock
+
+    def __init__(
+        self,
+        num_envs: int = 1,
+        max_episode_steps: int | None = None,
+        autoreset_mode: AutoresetMode | str = AutoresetMode.NEXT_STEP,
+        **settings: Any,
+    ) -> None:
+        super().__init__(num_envs, max_episode_steps, autoreset_mode, **settings)
+        # All episodes have one length, so the lanes' clock ends them, and ``step`` says in which way.
+        self._terminates = self.depth <= self._limit
+        self._truncates = self.depth >= self._limit
+        self._limit = min(self._limit, self.depth)
+
+    def step(self, actions: Any) -> Any:
+        observations, rewards, _, ended, info = super().step(actions)
+        return observations, rewards, ended & self._terminates, ended & self._truncates, info

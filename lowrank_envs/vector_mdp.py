@@ -3,7 +3,10 @@
     P(x′ | x, a) = Σₖ φₖ(x, a)·N(x′; cₖ, σ²I),    φ(x, a) = softmax(Wₐx),    r(x) = cos(u·x + b)
 
 This is a low-rank MDP in the sense of Agarwal, Kakade, Krishnamurthy and Sun (2020), "FLAMBE: Structural
-Complexity and Representation Learning of Low Rank MDPs", https://arxiv.org/abs/2006.10814.
+Complexity and Representation Learning of Low Rank MDPs", https://arxiv.org/abs/2006.10814. Its Bellman
+equation has one unknown for each component, whose expectation is a quasi-Monte Carlo sum on Sobol points:
+
+    vₖ = r̄ₖ + γ·Σⱼ E[φⱼ(x, π(x))]·vⱼ,    x ~ N(cₖ, σ²I)
 """
 
 from collections.abc import Callable
@@ -14,13 +17,15 @@ import numpy as np
 from gymnasium import spaces
 from numpy.typing import ArrayLike
 
-from ..base import NOISE_BOUND, BatchEnv
-from ..render import StateMap
-from ..support import checks
-from ..support.checks import Floats, Ints
-from ..support.seeding import Purpose, stream
-from ..vector import BatchLanes
-from .values import Quadrature
+from .base import NOISE_BOUND, BatchEnv
+from .mdp.kernel import checked_policy
+from .render import StateMap
+from .support import checks
+from .support.checks import Floats, Ints
+from .support.seeding import Purpose, stream
+from .vector import BatchLanes
+
+_POINTS = 1024  # of the quadrature, for each component
 
 
 class LowRankVectorMDP(BatchEnv):
@@ -103,9 +108,16 @@ class LowRankVectorMDP(BatchEnv):
         """
         if checks.number(gamma, "gamma", 0, 1) == 1:
             raise ValueError("gamma must be below 1, since no episode of this environment ends")
-        if policy is None:
-            return self._quadrature.optimal_value(gamma)
-        return self._quadrature.value(policy, gamma)
+        states, features = self._quadrature
+        if policy is not None:
+            choices = checked_policy(policy(states.copy()), len(states), self.n_actions)
+            return float(self._component_values(choices, gamma).mean())
+        values = self._component_values(np.zeros(len(states), np.int64), gamma)
+        while True:  # policy iteration
+            better = self._component_values((features @ values).argmax(axis=1), gamma)
+            if better.mean() <= values.mean():
+                return float(values.mean())
+            values = better
 
     def normalised_gap(self, policy: Callable[[Any], ArrayLike], gamma: float = 0.9) -> float:
         """What a policy loses against the optimal one, over what uniform random play loses.
@@ -123,10 +135,22 @@ class LowRankVectorMDP(BatchEnv):
         return 0.0 if np.isclose(best, chance, rtol=1e-10, atol=1e-12) else loss / (best - chance)
 
     @cached_property
-    def _quadrature(self) -> Quadrature:
+    def _quadrature(self) -> tuple[Any, Floats]:
+        """Fixed points of each component, on which every policy is judged, and their features."""
+        from scipy.stats import qmc
+
+        n_bytes = 8 * self.rank * _POINTS * (2 * self.n_dims + 3 * self.n_actions * self.rank)
+        checks.require_memory(n_bytes, "exact values")
+        noise = self.noise_std * qmc.MultivariateNormalQMC(np.zeros(self.n_dims), seed=0).random(_POINTS)
+        states = (self.centres[:, None] + noise).reshape(-1, self.n_dims).astype(np.float32)
+        return states, self.features(states)
+
+    def _component_values(self, choices: Any, gamma: float) -> Floats:
+        chances = np.eye(self.n_actions)[choices] if choices.ndim == 1 else choices
+        moves = np.einsum("na,nak->nk", chances, self._quadrature[1])
+        kernel = moves.reshape(self.rank, -1, self.rank).mean(axis=1)
         damping = np.exp(-0.5 * self.noise_std**2 * self._frequency @ self._frequency)  # E cos(m + z) / cos m
-        mean_rewards = damping * self.reward(self.centres)
-        return Quadrature(self.centres, self.noise_std, self.n_actions, self.features, mean_rewards)
+        return np.linalg.solve(np.eye(self.rank) - gamma * kernel, damping * self.reward(self.centres))
 
     def _checked(self, observations: ArrayLike) -> Floats:
         states = checks.finite(observations, "observations")
