@@ -41,7 +41,7 @@ def mean_return(policy, name, episodes, seed=1, **settings):
         observations, rewards, terminated, truncated, _ = lanes.step(actions)
         totals += live * rewards
         live &= ~(terminated | truncated)
-    return totals.mean()
+    return float(totals.mean())
 
 
 class Recorded(gym.Wrapper):

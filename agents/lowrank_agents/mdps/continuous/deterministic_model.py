@@ -5,7 +5,9 @@ Programming"). Each interpolation blurs a little, so an action is repeated until
 """
 
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -27,17 +29,19 @@ _FEW_MISFITS = 5  # so few large errors, as at a wall that was seldom hit, are n
 _NOISY_SHARE = 0.1  # of the mean square of a step
 
 
-class Moves(NamedTuple):
+@dataclass
+class Moves:
     """n repeated actions: the points where they end, their discounted rewards, and the chance of lasting."""
 
     points: Singles
-    place: Place
     rewards: Floats
     continuing: Floats
+    landmarks: Index
 
-    def forecast(self, n_landmarks: int) -> Forecast:
-        """The same, with the ends as rows of a kernel."""
-        return Forecast(self.place.matrix(n_landmarks), self.rewards, self.continuing)
+    @cached_property
+    def place(self) -> Place:
+        """The ends among the landmarks, found only if they are wanted."""
+        return self.landmarks.locate(self.points)
 
 
 class DeterministicModel(LandmarkModel):
@@ -79,7 +83,8 @@ class DeterministicModel(LandmarkModel):
 
     def forecast(self, observations: Floats, actions: Any) -> Forecast:
         codes = self.choices.encode(actions)[:, None]
-        return self.move(self.coordinates.points(observations), codes, np.ones(1)).forecast(len(self.points))
+        moves = self.move(self.coordinates.points(observations), codes, np.ones(1))
+        return Forecast(moves.place.matrix(len(self.points)), moves.rewards, moves.continuing)
 
     def move(self, points: Singles, codes: Singles, discounts: Floats, reward: Reward | None = None) -> Moves:
         """As ``MeanStep.repeat``, with a step for each discount. ``reward`` replaces the learned one."""
@@ -89,19 +94,19 @@ class DeterministicModel(LandmarkModel):
             passed, taken = np.split(path[:-1, :, :-1].reshape(rewards.size, -1), [size], axis=1)
             paid = reward(self.coordinates.observations(passed), self.choices.decode(taken))
             rewards = paid.reshape(rewards.shape) * running[:-1]
-        ends = path[-1, :, :size].copy()
-        return Moves(ends, self.index.locate(ends), discounts.dot(rewards), running[-1])
+        return Moves(path[-1, :, :size].copy(), discounts.dot(rewards), running[-1], self.index)
 
     def follow(self, policy: Callable[[Floats], Any], discounts: Floats) -> Forecast:
         """Follow a policy, from observations to actions, from each landmark: a step for each discount."""
-        points = self.points
-        earned, running = np.zeros(len(points)), np.ones(len(points))
+        count = len(self.points)
+        total = Moves(self.points, np.zeros(count), np.ones(count), self.index)
         for discount in discounts[:, None]:
-            codes = self.choices.encode(policy(self.coordinates.observations(points)))
-            points, place, rewards, continuing = self.move(points, codes[:, None], discount)
-            earned += running * rewards
-            running *= continuing
-        return Forecast(place.matrix(len(points)), earned, running)
+            codes = self.choices.encode(policy(self.coordinates.observations(total.points)))
+            step = self.move(total.points, codes[:, None], discount)
+            total.points = step.points
+            total.rewards += total.continuing * step.rewards
+            total.continuing *= step.continuing
+        return Forecast(total.place.matrix(count), total.rewards, total.continuing)
 
     def support(self, place: Place) -> Floats:
         """(n, A), the steps of each choice taken within the local spacing of landmarks around each point."""

@@ -113,6 +113,7 @@ class MeanStep:
             path[1:, ..., :size] = shifts
         path = path.reshape(length + 1, -1, path.shape[-1])
         rewards, running = np.empty((length, path.shape[1])), np.empty(path.shape[:2])
+        running[0] = 1
         outputs = np.empty((path.shape[1], size + 1), np.float32)
         room = np.empty(sum(self._change.weights.shape) + len(self._ends[0]), np.float32)
         _repeat(*self._change, *self._ends, self.limits, self._units, path, rewards, running, outputs, room)
@@ -151,14 +152,10 @@ def _repeat(
     for time in range(len(rewards)):
         predict(frequencies, centres, weights, path[time], outputs, terms)
         for row in range(len(outputs)):
-            for axis in range(size + 1):
-                value = outputs[row, axis]
-                if axis < size:
-                    value += path[time, row, axis] + path[time + 1, row, axis]
-                value = value if value > limits[0, axis] else limits[0, axis]
-                value = value if value < limits[1, axis] else limits[1, axis]
-                if axis < size:
-                    path[time + 1, row, axis] = value
+            for axis in range(size):
+                moved = path[time, row, axis] + outputs[row, axis] + path[time + 1, row, axis]
+                path[time + 1, row, axis] = min(max(moved, limits[0, axis]), limits[1, axis])
+            reward = units[0] + units[1] * min(max(outputs[row, size], limits[0, size]), limits[1, size])
             for k in range(len(pairs)):
                 terms[k] = path[time + 1, row, pairs[k, 0]] * path[time + 1, row, pairs[k, 1]]
             odds = paid = 0.0
@@ -170,7 +167,5 @@ def _repeat(
                     own = math.exp(logit if logit < _CERTAIN else _CERTAIN)
                     odds += own
                     paid += own * payments[unit]
-            if not time:
-                running[0, row] = 1.0
-            rewards[time, row] = running[time, row] * (units[0] + units[1] * value + paid / (1 + odds))
+            rewards[time, row] = running[time, row] * (reward + paid / (1 + odds))
             running[time + 1, row] = running[time, row] / (1 + odds)

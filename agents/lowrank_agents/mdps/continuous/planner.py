@@ -88,9 +88,8 @@ class LookaheadPlan(VectorPlan):
         moves = self._moves(model.points, model.choices, self.hold)
         if model.can_end and self._paid.min() >= 0 and not aim.seeks:
             # Where lasting pays, a place that was never seen may be one more ending.
-            unseen = unfamiliarity(model.support(moves.place).sum(axis=1))
-            moves = self._leave(moves, _CAUTION * unseen)
-        self._solve(moves.forecast(len(model.points)))
+            self._leave(moves, _CAUTION * unfamiliarity(model.support(moves.place).sum(axis=1)))
+        self._solve(Forecast(moves.place.matrix(len(model.points)), moves.rewards, moves.continuing))
 
     def _moves(self, points: Singles, choices: Choices, most_steps: int) -> Moves:
         """Each choice from each point, with the rewards of the aim."""
@@ -102,45 +101,47 @@ class LookaheadPlan(VectorPlan):
         tries = model.support(model.index.locate(points))[:, nearest_choices].ravel()
         if aim.pessimism:
             backing = np.minimum(tries, model.support(moves.place).sum(axis=1))
-            return self._leave(moves, unfamiliarity(GENERALISATION * backing / aim.pessimism))
+            self._leave(moves, unfamiliarity(GENERALISATION * backing / aim.pessimism))
+            return moves
         # A move that was often tried and still seems to lead somewhere new has run into something. One that
         # was hardly tried may not end the episode as predicted, and only trying will tell.
         untried = 1 / (1 + tries / _TRIES)
-        continuing = moves.continuing + (1 - moves.continuing) * untried
-        novelty = continuing * untried * model.remoteness(moves.place)
-        return moves._replace(rewards=novelty, continuing=continuing)
+        moves.continuing += (1 - moves.continuing) * untried
+        moves.rewards = moves.continuing * untried * model.remoteness(moves.place)
+        return moves
 
-    def _leave(self, moves: Moves, chances: Floats) -> Moves:
-        """The same moves, if they leave the model with these chances."""
-        leaving = moves.continuing * chances
-        rewards = moves.rewards + self._discount * self._beyond * leaving
-        return Moves(moves.points, moves.place, rewards, moves.continuing - leaving)
+    def _leave(self, moves: Moves, chances: Floats) -> None:
+        """Make the moves leave the model with these chances."""
+        moves.rewards += self._discount * self._beyond * moves.continuing * chances
+        moves.continuing *= 1 - chances
 
     def choose(self, observations: Floats, allowed: Bools | None, rng: Any = None, step: int = 0) -> Any:
         model = self._model
+        count = len(observations)
         points = model.coordinates.points(observations)
         if allowed is None and self._masked:
             allowed = model.allowed[model.index.labels(points)]
         firsts = self._finer if rng is None else model.choices
         left = self.horizon - step if self.horizon else _DEPTH * self.hold
-        ends, place, earned, weights = self._moves(points, firsts, left)
-        if allowed is not None:
-            earned[~allowed.ravel()] = -np.inf
-        roots = np.arange(len(earned))
+        moves = self._moves(points, firsts, left)
+        earned = moves.rewards if allowed is None else np.where(allowed.ravel(), moves.rewards, -np.inf)
+        weights = self._discount * moves.continuing
+        roots = kept = np.arange(len(earned))
         for depth in range(1, _DEPTH + 1):  # each extends the best sequences by every choice
             left = max(left - self.hold, 0)
-            weights = self._discount * weights
-            scores = (earned + weights * place.mix(self._values_with(left))).reshape(len(points), -1)
-            starts = np.arange(0, scores.size, scores.shape[1])
-            if depth == _DEPTH or self._aim.seeks or not left:
-                break
-            width = max(_WIDTH, math.isqrt(len(firsts))) if depth == 1 else _WIDTH
-            kept = (starts[:, None] + (-scores).argsort(kind="stable")[:, :width]).ravel()
-            ends, place, rewards, continuing = self._moves(ends.take(kept, axis=0), model.choices, left)
+            is_last = depth == _DEPTH or self._aim.seeks or not left
+            if is_last or depth > 1 or len(firsts) > _WIDTH:  # few first moves are all kept, unranked
+                scores = (earned + weights * moves.place.mix(self._values_with(left))).reshape(count, -1)
+                starts = np.arange(0, scores.size, scores.shape[1])
+                if is_last:
+                    break
+                width = max(_WIDTH, math.isqrt(len(firsts))) if depth == 1 else _WIDTH
+                kept = (starts[:, None] + (-scores).argsort(kind="stable")[:, :width]).ravel()
+            moves = self._moves(moves.points.take(kept, axis=0), model.choices, left)
             parents = kept.repeat(len(model.choices))
             roots, weights = roots[parents], weights[parents]
-            earned = earned[parents] + weights * rewards
-            weights *= continuing
+            earned = earned[parents] + weights * moves.rewards
+            weights *= self._discount * moves.continuing
         return firsts.actions[roots[starts + scores.argmax(axis=1)] % len(firsts)]
 
 
