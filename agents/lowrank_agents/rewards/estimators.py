@@ -9,15 +9,16 @@ import numpy as np
 from lowrank_envs.support import checks, factors
 from lowrank_envs.support.labels import encode
 
-from ..spectral.rewards import Samples, fit_rewards
+from ..spectral.rewards import fit_rewards
 from ..spectral.svd import product_svd
 from .estimate import RewardEstimate, estimate_of
 from .kinds import checked_settings
 from .likelihood import GAUSSIAN, Likelihood
 from .low_rank import LowRankModel, MatrixPredictor, total
 from .observations import Observations
-from .refined import FitSettings, refined
+from .refined import refined
 from .residual import Variances
+from .settings import FitSettings
 
 METHODS = ("refined", "spectral")
 _BYTES_FOR_EACH_LEVEL = 200  # before any component is added
@@ -73,7 +74,7 @@ def estimate_rewards(
         raise ValueError("there are no samples to estimate from")
     settings = _checked((m, n), method, FitSettings(rank, noise_std, noise, bounds))  # type: ignore[arg-type]
     if method == "spectral" and settings.rank is not None:
-        estimate = _spectral(Samples(rows, cols, rewards, weights), (m, n), settings)
+        estimate = _spectral((rows, cols, rewards, weights), (m, n), settings)
     else:
         estimate = _estimated(Observations.of((m, n), rows * n + cols, rewards, weights), method, settings)
     return replace(estimate, row_labels=row_labels, col_labels=col_labels, open_ended=shape is None)
@@ -134,17 +135,14 @@ def _estimated(seen: Observations, method: str, settings: FitSettings) -> Reward
         offset_counts = np.sum(next_value**2) > total(predictor.variance)
         rank = min(guide.rank + int(offset_counts), *seen.shape)
         settings = settings._replace(rank=rank, noise_std=guide.noise_std)
-    rows, cols = seen.levels
-    return _spectral(Samples(rows, cols, seen.means, seen.counts), (seen.shape[0], seen.shape[1]), settings)
+    return _spectral((*seen.levels, seen.means, seen.counts), seen.shape, settings)
 
 
-def _spectral(samples: Samples, shape: tuple[int, int], settings: FitSettings) -> RewardEstimate:
+def _spectral(samples: Any, shape: tuple[int, ...], settings: FitSettings) -> RewardEstimate:
     rank = settings.rank or 1
-    fit = fit_rewards(samples, shape, rank, settings.noise_std)
+    mean, variance, noise_std = fit_rewards(samples, shape, rank, settings.noise_std)
     likelihood = Likelihood(GAUSSIAN, *settings.bounds or ())
-    predictor = MatrixPredictor(fit.mean, fit.variance)
-    model = LowRankModel(shape, "spectral", likelihood, predictor, Variances(fit.noise_std**2, 0.0))
-    variation = np.sum(product_svd(*fit.mean, rank)[1] ** 2) - total(fit.mean) ** 2 / math.prod(shape)
-    return replace(
-        estimate_of(model, rank), has_signal=bool(variation > _SPECTRAL_SIGNAL * total(fit.variance))
-    )
+    predictor = MatrixPredictor(mean, variance)
+    model = LowRankModel(shape, "spectral", likelihood, predictor, Variances(noise_std**2, 0.0))
+    variation = np.sum(product_svd(*mean, rank)[1] ** 2) - total(mean) ** 2 / math.prod(shape)
+    return replace(estimate_of(model, rank), has_signal=bool(variation > _SPECTRAL_SIGNAL * total(variance)))

@@ -219,7 +219,8 @@ class Observations:
         rest = self._copy(self.arms[cells], self._statistics.take(cells, axis=1))
         rest._overall = overall_of(rest._statistics, rest._statistics[[LOW, HIGH]].ravel())
         rest.total = int(rest.counts.sum())
-        rest._lines = max(self._lines - (self.total - rest.total), rest.size)
+        unweighted = (self._lines - self.size) / max(self.total - self.size, 1)
+        rest._lines = rest.size + round(unweighted * (rest.total - rest.size))
         return rest
 
     def sorted(self) -> "Observations":

@@ -28,6 +28,8 @@ HEAVIEST_TAIL = 0.3
 """The most assumed for light noise: an error that is five times any other stands apart."""
 NARROWEST_GAP = 1.5
 """The least ratio of an outlier's distance to the others'. Among many, a narrower gap can be unlikely too."""
+WIDEST_GAP = 10.0
+"""One reward that lies this many times as far as any other is an outlier, however heavy the tail."""
 SURPRISE = 4.0
 """The least standard errors by which a fit must miss an outlier."""
 PENALTY_GAP = 30.0
@@ -138,6 +140,7 @@ def _standing_apart(distances: Floats, step: float, most: int, heaviest: float) 
     index = np.clip((sums[ranks + below - 1] - sums[ranks - 1]) / below, LIGHTEST_TAIL, heaviest)
     gaps = np.log(distances[ranks - 1] / (distances[ranks] + step))
     unlikely = ranks * gaps > index * below * ((CHANCE / ranks**2) ** (-1 / below) - 1)
+    unlikely[:1] |= gaps[:1] > np.log(WIDEST_GAP)
     return int(ranks[unlikely & (gaps > np.log(NARROWEST_GAP))].max(initial=0))
 
 

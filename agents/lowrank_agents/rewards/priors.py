@@ -10,7 +10,7 @@ RESIDUAL_ODDS = 3.0
 RESOLUTION = 1e-8
 """The least spread of rewards, relative to their size, that sums of squares in 64 bits can resolve."""
 JITTER = 1e-9
-"""The share of a covariance that is added to its diagonal, to keep it positive definite."""
+"""A negligible share of a variance. Added to a diagonal, it keeps a covariance positive definite."""
 
 
 class Units(NamedTuple):

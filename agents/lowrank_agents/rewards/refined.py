@@ -5,9 +5,7 @@ Gaussian processes. Where rewards have a bound or a background, fits are also ma
 """
 
 import math
-from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -26,14 +24,13 @@ from .low_rank import LowRankModel, OwnResults
 from .observations import Observations
 from .priors import units_of
 from .residual import Variances, cell_weight
+from .settings import FitSettings
 from .stacking import Candidate, stacking_weights
 from .variance_floor import variance_floor
 from .variational import models
-from .variational.data import Data, Options
+from .variational.data import Data
 from .variational.levels import flat
 from .variational.predictors import predictor
-
-Tick = Callable[[str], None]
 
 RULE_OF_THREE = 3.0
 """If none of T trials succeeds, the rate is below 3/T with 95% confidence."""
@@ -43,33 +40,15 @@ OUTDONE = 0.7
 """A process still guides the picks, which it weighs jointly, until the stack errs by this share of it."""
 
 
-class FitSettings(NamedTuple):
-    """The arguments of ``estimate_rewards``, and those that only agents and campaigns give.
-
-    Attributes:
-        quick: for agents that refit often. One fit is made, with the identity link, under what the values
-            alone show. No reward is set aside, and no signal is tested for.
-        levels: how alike the levels of each factor are; left out, they are unrelated.
-        sign: 1 if higher rewards are better and −1 if lower ones are, so that penalties can be told.
-    """
-
-    rank: int | None = None
-    noise_std: float | None = None
-    noise: str | None = None
-    bounds: kinds.Bounds | None = None
-    quick: bool = False
-    levels: Sequence[LevelCovariance] = ()
-    sign: int = 0
-
-
 def refined(seen: Observations, settings: FitSettings) -> RewardEstimate:
     """The estimate, with penalties and outliers set aside. It keeps ``seen``, which is sorted by arm."""
     with progress("Fitting the rewards") as tick, all_cores():
+        settings = settings._replace(tick=tick)
         if settings.quick or settings.noise_std is not None or settings.noise not in (None, "heavy"):
-            return _stacked(seen, settings, tick)[0]
+            return _stacked(seen, settings)[0]
         penalised = outliers.penalties(seen, settings.sign)
         rest = seen.take(np.flatnonzero(~penalised)) if penalised.any() else seen
-        estimate, found = _without_outliers(rest, settings, tick)
+        estimate, found = _without_outliers(rest, settings)
     cells = seen.arms.searchsorted(rest.arms[found.cells])
     flagged = np.union1d(cells, np.flatnonzero(penalised))
     rewards = (seen.lows if settings.sign > 0 else seen.highs)[flagged]
@@ -92,12 +71,10 @@ def additive(seen: Observations) -> LowRankModel:
     likelihood = kinds.from_values(seen, "gaussian")
     if seen.flat:
         return _constant(seen, likelihood, FitSettings())
-    return models.effects(Data(seen.sorted(), Options(likelihood)), likelihood).model()
+    return models.effects(Data(seen.sorted(), likelihood, FitSettings()), likelihood).model()
 
 
-def _without_outliers(
-    seen: Observations, settings: FitSettings, tick: Tick
-) -> tuple[RewardEstimate, outliers.Outliers]:
+def _without_outliers(seen: Observations, settings: FitSettings) -> tuple[RewardEstimate, outliers.Outliers]:
     """An outlier bends a fit toward itself, so rewards are judged by a fit that lacks the doubtful ones.
 
     Those are doubtful first by their size, and then by how far that fit misses them.
@@ -109,7 +86,7 @@ def _without_outliers(
         key = left.cells.tobytes()
         if key not in fits:
             rest = seen.without(*left)
-            estimate, left_out = _stacked(rest, settings, tick)
+            estimate, left_out = _stacked(rest, settings)
             (expected,) = blockwise(lambda at: (estimate.typical(seen.arms[at]),), seen.size)
             if len(left_out) == rest.size:
                 single = rest.counts == 1
@@ -129,7 +106,7 @@ def _without_outliers(
     return without(found)[0], found
 
 
-def _stacked(seen: Observations, settings: FitSettings, tick: Tick) -> tuple[RewardEstimate, Floats]:
+def _stacked(seen: Observations, settings: FitSettings) -> tuple[RewardEstimate, Floats]:
     """The estimate, and its leave-one-out predictions of the cells, or of a sample of very many."""
     likelihood = kinds.from_values(seen, settings.noise, settings.bounds)
     if seen.flat:
@@ -138,13 +115,12 @@ def _stacked(seen: Observations, settings: FitSettings, tick: Tick) -> tuple[Rew
         settings = settings._replace(noise="bernoulli", noise_std=None)
     if not (settings.quick or settings.bounds):
         likelihood = links.with_edges(likelihood, seen)
-    learn_noise = not (settings.quick or settings.noise) and settings.noise_std is None
-    data = Data(seen, Options(likelihood, settings.noise_std, settings.rank, learn_noise, tick))
+    data = Data(seen, likelihood, settings)
     sample = data.sample.seen
     if settings.quick:
         return estimate_of(models.low_rank(data, likelihood)[0].model(), settings.rank), sample.means
     processes = _processes(seen, likelihood, settings)
-    fits, simpler = _fits(data, settings, bool(processes))
+    fits, simpler = _fits(data, bool(processes))
     main = min(fits, key=lambda fit: np.sum((fit.left_out - sample.means) ** 2)).model()
     candidates = [models.mean(data), *fits, *simpler, *(each.candidate(data.sampled) for each in processes)]
     predictions = np.array([candidate.left_out for candidate in candidates])
@@ -165,17 +141,16 @@ def _stacked(seen: Observations, settings: FitSettings, tick: Tick) -> tuple[Rew
     return estimate, weights @ predictions
 
 
-def _fits(data: Data, settings: FitSettings, exact: bool) -> tuple[list[Candidate], list[Candidate]]:
+def _fits(data: Data, exact: bool) -> tuple[list[Candidate], list[Candidate]]:
     """The variational fits whose rank and noise may describe the estimate, and simpler ones."""
-    seen = data.seen
-    likelihood = data.options.likelihood
+    seen, likelihood, settings = data.seen, data.likelihood, data.settings
     canonical = []
     curved = []
     if settings.noise not in ("gaussian", "heavy"):
         canonical = links.canonical(likelihood, seen)
         curved = links.curved(likelihood, seen)
-    if data.options.learn_noise:
-        curved = [links.fit_for_link(each, data.variances.units.centre) for each in curved]
+    if settings.learns_noise:
+        curved = [links.fit_for_link(each, data.units.centre) for each in curved]
     interactions = _factors(seen) > 2 and settings.rank is None
     if exact and len(seen.shape) != 2:
         curved = []  # the process of normal scores does that job, and sooner

@@ -4,8 +4,6 @@ Stojanovic, Jedra and Proutiere (2023), "Spectral entry-wise matrix estimation f
 learning", arXiv 2310.06793.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 from scipy import sparse
 
@@ -17,34 +15,22 @@ from .svd import truncated_svd
 _NOISE_SAMPLES = 100_000  # give σ to a fifth of a percent
 
 
-class Samples(NamedTuple):
-    """Rewards at (row, column). Each value is one reward or, with ``counts``, the mean of so many."""
-
-    rows: Ints
-    cols: Ints
-    values: Floats
-    counts: Floats | None = None
-
-
-class SpectralFit(NamedTuple):
-    """Two factors whose product is the estimate, two whose product is its variance, and σ."""
-
-    mean: tuple[Floats, Floats]
-    variance: tuple[Floats, Floats]
-    noise_std: float
-
-
-def fit_rewards(samples: Samples, shape: tuple[int, int], rank: int, noise_std: float | None) -> SpectralFit:
+def fit_rewards(
+    samples: tuple[Ints, Ints, Floats, Floats | None],
+    shape: tuple[int, ...],
+    rank: int,
+    noise_std: float | None,
+) -> tuple[tuple[Floats, Floats], tuple[Floats, Floats], float]:
     """The best rank-r approximation of M̃ᵢⱼ = (mn/T)·(sum of the rewards seen at i, j).
 
     Args:
-        samples: the T rewards.
+        samples: rows, columns, rewards, and of how many each reward is the mean, or None. They add up to T.
         shape: (m, n).
         rank: r.
         noise_std: σ; left out, the deviation of the rewards about the estimate.
 
     Returns:
-        The estimate, with its variance to first order.
+        Two factors whose product is the estimate, two whose product is its variance to first order, and σ.
     """
     rows, cols, values, counts = samples
     m, n = shape
@@ -62,4 +48,4 @@ def fit_rewards(samples: Samples, shape: tuple[int, int], rank: int, noise_std: 
     row_noise = np.bincount(rows, squares, m) / n
     col_noise = np.bincount(cols, squares, n) / m
     left = gain**2 * np.column_stack([row_noise, (u**2).sum(axis=1)])
-    return SpectralFit(mean, (left, np.column_stack([(v**2).sum(axis=1), col_noise])), noise_std)
+    return mean, (left, np.column_stack([(v**2).sum(axis=1), col_noise])), noise_std

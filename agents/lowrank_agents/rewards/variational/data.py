@@ -12,22 +12,14 @@ from lowrank_envs.support.threads import BLOCK, blockwise
 from ..likelihood import IDENTITY, Likelihood, averaged, outlier_weight
 from ..low_rank import MatrixPredictor, Predictor
 from ..observations import Observations
+from ..priors import units_of
 from ..residual import Variances, cell_weight
+from ..settings import FitSettings
 from .design import Design
 from .interactions import Interaction
 from .levels import Levels
 from .predictors import predictor, roughly
 from .variances import SMALLEST_VARIANCE, VarianceModel
-
-
-class Options(NamedTuple):
-    """What all fits of one log share."""
-
-    likelihood: Likelihood  # what the values alone show
-    noise_std: float | None = None
-    rank: int | None = None  # the most components
-    learn_noise: bool = False
-    tick: Callable[[str], None] = lambda _: None  # called after each sweep
 
 
 class Fit(NamedTuple):
@@ -116,24 +108,28 @@ class Data:
     Of very many cells, a ``sample`` judges each fit, so ``Errors`` are always those of the sample.
     """
 
-    def __init__(self, seen: Observations, options: Options) -> None:
+    def __init__(
+        self, seen: Observations, likelihood: Likelihood, settings: FitSettings, is_sample: bool = False
+    ) -> None:
         self.seen = seen
-        self.options = options
-        self.large = seen.size > BLOCK
+        self.likelihood = likelihood  # what the values alone show
+        self.settings = settings
+        self.large = seen.size > BLOCK and not is_sample
         self.design = Design(seen.shape, seen.levels)
-        self.variances = VarianceModel(seen, options.likelihood, options.noise_std)
-        self.sampled = self.spaced(math.ceil(seen.size / BLOCK))
-        self._sample = Data(seen.take(self.sampled), options) if self.large else None
+        self.units = units_of(seen, settings.noise_std)
+        self.sampled = spaced(seen.size, BLOCK)
+        if self.large:  # only repeats tell noise from residual, and it takes many to rule out a small one
+            repeated = np.flatnonzero(seen.counts > 1)
+            self.sampled = np.union1d(self.sampled, repeated[spaced(len(repeated), 4 * BLOCK)])
+            self._sample = Data(seen.take(self.sampled), likelihood, settings, is_sample=True)
+            self.variances: VarianceModel = self._sample.variances
+        else:
+            self.variances = VarianceModel(seen, likelihood, settings.noise_std)
 
     @property
     def sample(self) -> "Data":
         """All cells or, of very many, enough to give σ to a fraction of a percent."""
-        return self._sample or self
-
-    def spaced(self, step: int) -> Ints:
-        """One cell at random from each run of so many. A fixed one might always be in the same columns."""
-        runs = self.seen.size // step
-        return step * np.arange(runs) + np.random.default_rng(0).integers(step, size=runs)
+        return self._sample if self.large else self
 
     def errors(self, fit: Fit) -> Errors:
         """The fit at the sample."""
@@ -161,3 +157,9 @@ class Data:
         )
         cells = seen.counts[at], seen.means[at], seen.scatters[at], seen.freedoms(at)
         return Errors(fit, *cells, *moments, fitted, slope, spread)
+
+
+def spaced(size: int, most: int) -> Ints:
+    """At most so many positions, one at random from each run. A fixed one might keep to the same columns."""
+    step = max(math.ceil(size / most), 1)
+    return step * np.arange(size // step) + np.random.default_rng(0).integers(step, size=size // step)

@@ -5,7 +5,7 @@ from functools import cache
 from ..likelihood import IDENTITY, Likelihood, clip
 from ..residual import Variances
 from ..stacking import Candidate
-from .data import Data, Errors, Fit
+from .data import Data, Errors, Fit, spaced
 from .interactions import first_interactions
 from .leave_one_out import left_out
 from .levels import flat
@@ -20,8 +20,8 @@ THINNING = 8
 
 def mean(data: Data) -> Candidate:
     """One mean for all entries, which differ only by their residuals."""
-    sides = flat(data.seen.shape, data.variances.units.centre)
-    errors = data.errors(Fit(sides, data.options.likelihood, Variances(data.variances.unit, 0.0)))
+    sides = flat(data.seen.shape, data.units.centre)
+    errors = data.errors(Fit(sides, data.likelihood, Variances(data.variances.unit, 0.0)))
     others = (data.seen.means.sum() - errors.means) / max(data.seen.size - 1, 1)
     return Candidate(others, lambda: summarised(data, with_variances(data, errors), MEAN))
 
@@ -30,7 +30,7 @@ def effects(data: Data, likelihood: Likelihood, interactions: bool = False) -> C
     """A random effect for each level and, if asked, for each combination of a few factors' levels."""
     fit = start(data, likelihood)
     if interactions:
-        variance = data.variances.units.variance if likelihood.link == IDENTITY else 1.0
+        variance = data.units.variance if likelihood.link == IDENTITY else 1.0
         fit = fit._replace(interactions=first_interactions(data.seen.shape, data.seen.size, variance))
     return _candidate(data, improve(data, fit))
 
@@ -38,7 +38,9 @@ def effects(data: Data, likelihood: Likelihood, interactions: bool = False) -> C
 def low_rank(data: Data, likelihood: Likelihood) -> list[Candidate]:
     """The effects with as many components as the data support; then, on few cells, the effects alone."""
     if data.seen.size > THINNING * data.design.step:
-        thinned = Data(data.seen.take(data.spaced(THINNING)), data.options)
+        thinned = Data(
+            data.seen.take(spaced(data.seen.size, data.seen.size // THINNING)), data.likelihood, data.settings
+        )
         first = grown(thinned, improve(thinned, start(thinned, likelihood)))
         return [_candidate(data, grown(data, improve(data, first.fit)))]
     first = improve(data, start(data, likelihood))
@@ -50,5 +52,5 @@ def _candidate(data: Data, errors: Errors) -> Candidate:
     method = "additive model"
     if errors.fit.rank or errors.fit.interactions:
         method = "low rank" if errors.fit.rank else "effects and interactions"
-    predictions = clip(data.options.likelihood, left_out(data, errors))
+    predictions = clip(data.likelihood, left_out(data, errors))
     return Candidate(predictions, cache(lambda: summarised(data, errors, method)))

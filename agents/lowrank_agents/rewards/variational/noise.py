@@ -8,13 +8,12 @@ from lowrank_envs.support.checks import Bools, Floats
 
 from .. import kinds, links
 from ..likelihood import POISSON, SKEWED, averaged
+from ..priors import JITTER
 from ..residual import cell_weight, own_share
 from .data import Data, Errors, Fit
 from .design import Design
 from .sweeps import improve
 
-NOISELESS = 1e-10
-"""Errors with a smaller share of the variance are those of rounding, and have no kind."""
 MOST_SKEWNESS = 0.1
 """Past this, to play down large errors would bias the mean: about that of log-normal noise of 20%."""
 LARGE_SHARE = 0.25
@@ -23,7 +22,7 @@ LARGE_SHARE = 0.25
 
 def with_noise(data: Data, errors: Errors) -> Errors:
     """The fit, settled under the variance function, the levels' scales and the tails that its errors show."""
-    if not data.options.learn_noise:
+    if not data.settings.learns_noise:
         return errors
     fit = _learned(data.sample, errors)
     return errors if fit.plain and errors.fit.plain else improve(data, fit)
@@ -31,8 +30,8 @@ def with_noise(data: Data, errors: Errors) -> Errors:
 
 def _learned(data: Data, errors: Errors) -> Fit:
     fit = errors.fit
-    usual = data.options.likelihood.linked(fit.likelihood.link, fit.likelihood.origin, fit.likelihood.unit)
-    if sum(fit.variances) < NOISELESS * data.variances.unit:
+    usual = data.likelihood.linked(fit.likelihood.link, fit.likelihood.origin, fit.likelihood.unit)
+    if sum(fit.variances) < JITTER * data.variances.unit:  # errors of rounding have no kind
         return fit._replace(likelihood=usual, scales=())
     # A cell pulls the fit toward itself by its leverage, which would make the least known look quiet.
     weights = cell_weight(errors.counts, *fit.variances) / np.maximum(1 - errors.leverages, LARGE_SHARE)

@@ -3,8 +3,11 @@
 import math
 from functools import partial
 
+import numpy as np
+
 from lowrank_envs.support.checks import require_memory
 
+from ..kinds import FREEDOMS
 from . import directions
 from .data import Data, Errors
 from .leave_one_out import left_out
@@ -21,7 +24,7 @@ LARGEST_CHOSEN_CP_RANK = 10
 def grown(data: Data, errors: Errors) -> Errors:
     """A settled fit with the components that pay, and with the kind of noise that it then shows."""
     levels = sorted(len(seen) for seen in data.design.seen)
-    most = data.options.rank or (LARGEST_CHOSEN_RANK if len(levels) == 2 else LARGEST_CHOSEN_CP_RANK)
+    most = data.settings.rank or (LARGEST_CHOSEN_RANK if len(levels) == 2 else LARGEST_CHOSEN_CP_RANK)
     most = min(most, math.prod(levels[:-1]) - 1)  # with the effects, that is full rank
     # Past twice as many parameters as cells, any values can be fitted exactly.
     most = min(most, (2 * data.seen.size - 2 * len(levels) ** 2) // sum(levels))
@@ -38,8 +41,9 @@ def grown(data: Data, errors: Errors) -> Errors:
 
 
 def _loss(data: Data, judge: Errors, trial: Errors) -> float:
-    """The squared leave-one-out errors in the user's units, with outliers played down by ``judge``."""
-    return float(judge.precisions * judge.spread @ (left_out(data, trial) - trial.means) ** 2)
+    """The leave-one-out errors, in the scale of ``judge``, under Student's loss: no one cell decides."""
+    squares = judge.precisions * (left_out(data, trial) - trial.means) ** 2
+    return float(np.log1p(squares / max(FREEDOMS)).sum())
 
 
 def _widened(data: Data, errors: Errors, loadings: directions.Loadings) -> Errors:

@@ -20,8 +20,7 @@ def summarised(data: Data, errors: Errors, method: str) -> LowRankModel:
     """The model of a fit, under the name ``method``."""
     fit = errors.fit
     seen = data.seen
-    squares, scatters = data.each(errors, lambda own: (own.squared, own.scatters / own.spread))
-    (noise, residual), chance = data.variances.posterior(squares, scatters.sum())
+    (noise, residual), chance = data.variances.posterior(errors.squared, errors.scatters / errors.spread)
     own = None
     if residual * seen.counts.max() > NEGLIGIBLE * noise:
         own = OwnResults(seen.arms, seen.counts, seen.means)

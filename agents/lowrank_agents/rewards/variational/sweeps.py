@@ -21,7 +21,7 @@ TOLERANCE = 0.005
 MOST_SWEEPS = 30
 """Fits settle in about ten, unless the rewards have no noise."""
 STEP = 0.6
-"""How far working values move toward their new ones under a curved link. Full steps can oscillate."""
+"""How far working values move toward their new ones if the link or V is curved. Full steps oscillate."""
 OVERDISPERSED = 0.3
 """The excess of dispersion that is let pass: components that are still to be found cause as much."""
 FEW_HITS = 6.0
@@ -59,14 +59,14 @@ def improve(data: Data, fit: Fit, near: Errors | None = None) -> Errors:
         if fit.scales:
             errors = data.errors(_with_scales(data, errors))
         fit = errors.fit
-        data.options.tick(f"rank {fit.rank}")
+        data.settings.tick(f"rank {fit.rank}")
         information = errors.precisions * errors.slope**2
         moves = (errors.predictor - before.predictor) ** 2
         moves += (np.sqrt(errors.variance) - np.sqrt(before.variance)) ** 2
         if (sweep or not near) and information @ moves <= tolerance * (information @ errors.variance):
             break
-        new = _working(data, errors)
-        if fit.likelihood.link != IDENTITY:
+        new = _working(data, errors, working)
+        if fit.likelihood.link != IDENTITY or not fit.likelihood.even:
             new = tuple(old + STEP * (each - old) for old, each in zip(working, new, strict=True))
         working = new
     return errors
@@ -81,8 +81,7 @@ def with_variances(data: Data, errors: Errors) -> Errors:
     """
     fit = errors.fit
     weights = errors.robust_weights
-    scatter = np.sum(weights * errors.scatters / errors.spread)
-    variances = data.sample.variances.likeliest(weights * errors.squared, scatter)
+    variances = data.variances.likeliest(weights * errors.squared, weights * errors.scatters / errors.spread)
     errors = errors._replace(fit=fit._replace(variances=variances))
     leverages = np.minimum(errors.leverages, 1.0)
     squares = errors.precisions * errors.spread * errors.squared
@@ -109,8 +108,8 @@ def _swept(data: Data, fit: Fit, weights: Floats, pulls: Floats) -> Fit:
     return fit._replace(sides=balanced(sides))
 
 
-def _working(data: Data, errors: Errors) -> tuple[Floats, ...]:
-    """Each cell's weight, and its working value times that weight."""
+def _working(data: Data, errors: Errors, old: tuple[Floats, ...] = ()) -> tuple[Floats, ...]:
+    """Each cell's weight, and its working value times that weight. The ``old`` may be overwritten."""
 
     def plain(at: slice) -> tuple[Floats, Floats]:
         weights = cell_weight(data.seen.counts[at], *errors.fit.variances)
@@ -120,7 +119,7 @@ def _working(data: Data, errors: Errors) -> tuple[Floats, ...]:
         weights, gradients = own.linearised()
         return weights, weights * own.predictor + gradients
 
-    return blockwise(plain, data.seen.size) if errors.fit.plain else data.each(errors, linearised)
+    return blockwise(plain, data.seen.size, old) if errors.fit.plain else data.each(errors, linearised)
 
 
 def _with_scales(data: Data, errors: Errors) -> Fit:
@@ -129,6 +128,7 @@ def _with_scales(data: Data, errors: Errors) -> Fit:
     scales = []
     for factor, old in enumerate(errors.fit.scales):
         total = old * data.design.totals(factor, squares)
-        scales.append((total + IMAGINED_ERRORS) / (data.design.totals(factor, counts) + IMAGINED_ERRORS))
+        new = (total + IMAGINED_ERRORS) / (data.design.totals(factor, counts) + IMAGINED_ERRORS)
+        scales.append(np.minimum(new, IMAGINED_ERRORS))  # with no cap, levels of zeros would take σ to 0
         squares *= (old / scales[-1]).take(data.design.levels[factor])
     return errors.fit._replace(scales=tuple(scales))

@@ -1,5 +1,7 @@
 """Telling the noise σ² from the residual τ², which only repeats or a known σ can do."""
 
+from typing import Any
+
 import numpy as np
 
 from lowrank_envs.support.checks import Floats
@@ -18,48 +20,46 @@ _RATIOS = np.append(0.0, np.exp(np.arange(-18.0, -np.log(SMALLEST_VARIANCE), _ST
 class VarianceModel:
     """The posterior of σ² and τ² on a grid of their ratios, with cells grouped by their count.
 
-    Its methods take each cell's expected squared error and the scatter within all cells, both over V.
+    Its methods take each cell's expected squared error, and its scatter, both over V.
 
     Attributes:
         unit: σ² + τ² before anything is explained. It is 1 for two-valued rewards, whose V holds it all.
     """
 
     def __init__(self, seen: Observations, likelihood: Likelihood, noise_std: float | None) -> None:
-        self.units = units_of(seen, noise_std)
+        units = units_of(seen, noise_std)
         self._two_valued = likelihood.kind == BERNOULLI
-        self.unit = 1.0 if self._two_valued else self.units.variance
+        self.unit = 1.0 if self._two_valued else units.variance
         self._noise_std = noise_std
         self._repeats = seen.repeats if noise_std is None else 0
-        self._several = np.flatnonzero(seen.counts > 1)
-        steps = np.round(np.log(seen.counts[self._several]) / _STEP)
-        steps, self._groups, sizes = np.unique(steps, return_inverse=True, return_counts=True)
-        self._sizes = np.append(seen.size - len(self._several), sizes)  # the cells seen once come first
-        self._weights = 1 / cell_variance(np.exp(np.append(0.0, steps) * _STEP), 1.0, _RATIOS[:, None])
+        steps = np.round(np.log(seen.counts) / _STEP)
+        steps, self._groups, self._sizes = np.unique(steps, return_inverse=True, return_counts=True)
+        self._repeated = steps > 0
+        self._weights = 1 / cell_variance(np.exp(steps * _STEP), 1.0, _RATIOS[:, None])
         self._log_weights = np.log(self._weights)
-        b = share_concentration(likelihood, self.units)
+        b = share_concentration(likelihood, units)
         self._log_prior = np.log(np.append(1.0, RESIDUAL_ODDS * _STEP * b * _RATIOS[1:]))
         self._log_prior -= (1 + b) * np.log1p(_RATIOS)
 
-    def likeliest(self, squares: Floats, scatter: float) -> Variances:
+    def likeliest(self, squares: Floats, scatters: Floats) -> Variances:
         """The mode, given that there is a residual."""
-        scores, noises = self._profile(squares, scatter)
+        scores, noises = self._profile(squares, scatters)
         at = 1 + scores[1:].argmax()
         return Variances(float(noises[at]), float(noises[at] * _RATIOS[at]))
 
-    def posterior(self, squares: Floats, scatter: float) -> tuple[Variances, float]:
+    def posterior(self, squares: Floats, scatters: Floats) -> tuple[Variances, float]:
         """The means, and the chance that τ² is above zero."""
-        scores, noises = self._profile(squares, scatter)
+        scores, noises = self._profile(squares, scatters)
         if self._repeats:  # an outlier among the cells seen once would pass for a residual
-            scores = self._profile(squares, scatter, slice(1, None))[0]
+            scores = self._profile(squares, scatters, self._repeated)[0]
         chances = np.exp(scores - scores.max())
         chances /= chances.sum()
         return Variances(float(chances @ noises), float(chances @ (noises * _RATIOS))), float(1 - chances[0])
 
-    def _profile(self, squares: Floats, scatter: float, groups: slice = slice(None)) -> tuple[Floats, Floats]:
+    def _profile(self, squares: Floats, scatters: Floats, groups: Any = slice(None)) -> tuple[Floats, Floats]:
         """For each ratio, the log posterior from these groups, and the σ² that goes with it."""
-        sums = np.bincount(self._groups, squares[self._several])
-        sums = np.append(max(squares.sum() - sums.sum(), 0.0) if self._sizes[0] else 0.0, sums)
-        totals = self._weights[:, groups] @ sums[groups] + (scatter if self._repeats else 0.0)
+        sums = np.bincount(self._groups, squares)
+        totals = self._weights[:, groups] @ sums[groups] + (scatters.sum() if self._repeats else 0.0)
         freedom = self._sizes[groups].sum() + self._repeats
         noises = totals / freedom if self._noise_std is None else np.full(len(totals), self._noise_std**2)
         noises = np.maximum(noises, SMALLEST_VARIANCE * self.unit)
