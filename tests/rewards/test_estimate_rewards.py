@@ -302,3 +302,19 @@ def test_a_huge_matrix_is_never_built(method):
 def test_bad_input_is_named(change, message):
     with pytest.raises(ValueError, match=message):
         estimate_rewards(**{"rows": [0, 1], "cols": [0, 1], "rewards": [1, 2], "shape": (3, 4)} | change)
+
+
+def test_exact_low_rank_is_recovered_from_a_fifth_of_the_entries():
+    rng = np.random.default_rng(0)
+    means = rng.dirichlet(np.ones(4), 200) @ rng.random((4, 40))
+    rows, cols = np.divmod(rng.permutation(means.size)[:1600], 40)
+    estimate = estimate_rewards(rows, cols, means[rows, cols], means.shape, noise="gaussian")
+    assert np.median(np.abs(estimate.to_dense() - means)) < 1e-3 * means.std()
+
+
+def test_a_large_sparse_matrix_gets_no_component_of_noise():
+    rng = np.random.default_rng(0)
+    means = rng.standard_normal((400, 2)) @ rng.standard_normal((2, 400))
+    log = log_of(means, 16_000, noise=1)
+    errors = [np.std(estimate_rewards(*log, rank=rank).to_dense() - means) for rank in (None, 2)]
+    assert errors[0] < 1.005 * errors[1]

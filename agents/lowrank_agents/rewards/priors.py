@@ -1,4 +1,4 @@
-"""The priors that the methods of inference share. They take their centre and scale from the data."""
+"""The priors and limits that the methods of inference share. Priors take their scale from the data."""
 
 from typing import NamedTuple
 
@@ -11,6 +11,8 @@ RESOLUTION = 1e-8
 """The least spread of rewards, relative to their size, that sums of squares in 64 bits can resolve."""
 JITTER = 1e-9
 """A negligible share of a variance. Added to a diagonal, it keeps a covariance positive definite."""
+MOST_STEPS = 30
+"""Of any iterative fit. They settle in about ten, unless the rewards have no noise."""
 
 
 class Units(NamedTuple):

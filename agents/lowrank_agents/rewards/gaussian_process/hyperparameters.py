@@ -4,6 +4,7 @@ import numpy as np
 
 from lowrank_envs.support.checks import Floats, Ints
 
+from ..priors import MOST_STEPS
 from ..residual import cell_variance
 from .kriging import Kriging, Scores
 from .levels import WIDE
@@ -13,7 +14,6 @@ MOST_CELLS = 300
 """The hyperparameters are few, so a sample of this many cells settles them."""
 TOLERANCE = 0.1
 """A gain in log posterior below this is far inside the posterior's own width."""
-_MOST_STEPS = 25  # those that are halved included
 _DIFFERENCE = 1e-5
 
 
@@ -22,7 +22,7 @@ def learn(kernel: ProductCovariance, data: Scores) -> Floats:
     data = data.take(sample_of(data.values, MOST_CELLS))
     best = Kriging(kernel, kernel.prior_mean, data)
     step, gain = _scoring_step(best)
-    for _ in range(_MOST_STEPS):
+    for _ in range(MOST_STEPS):
         if gain < TOLERANCE:
             break
         trial = Kriging(kernel, best.hyper + step, data)

@@ -5,6 +5,7 @@ from scipy.sparse.linalg import LinearOperator, eigsh
 
 from lowrank_envs.support.checks import Floats, Ints
 
+from ..low_rank import PLENTY
 from .data import Data, Errors
 from .design import Design
 
@@ -14,8 +15,8 @@ MOST_AT_ONCE = 8
 """The directions sought in one search of a matrix."""
 CLEAR = 1.15
 """Directions this far above the edge of the noise are added together; if none is, the first is tried."""
-SHARP = 30
-"""With more cells for each level that edge is sharp: all directions above it are tried, and none below."""
+SHARP = 5000
+"""With more cells, and plenty a level, that edge is sharp: all directions above it are tried, none below."""
 _QUIET = 0.25  # added to each level's share of the total, so that one seen little cannot stand out by chance
 _STARTS = 6  # of the power iteration on more than two factors, which has local optima
 _STEPS = 12
@@ -30,7 +31,7 @@ def proposals(data: Data, errors: Errors, most: int) -> list[Loadings]:
     if len(fit.sides) == 2:
         # A search that found fewer directions than it could has left few behind.
         most = min(most, 1 if fit.rank % MOST_AT_ONCE else MOST_AT_ONCE)
-        is_sharp = data.seen.size > SHARP * sum(map(len, data.design.seen))
+        is_sharp = data.large or data.seen.size > max(SHARP, PLENTY * sum(map(len, data.design.seen)))
         found = [_of_matrix(data.design, weights, gradients, most, 1.0 if is_sharp else CLEAR)]
     else:
         found = [_of_grid(data.design, weights, gradients)]

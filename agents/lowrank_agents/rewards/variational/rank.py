@@ -7,7 +7,7 @@ import numpy as np
 
 from lowrank_envs.support.checks import require_memory
 
-from ..kinds import FREEDOMS
+from ..outliers import ALWAYS_FEW
 from . import directions
 from .data import Data, Errors
 from .leave_one_out import left_out
@@ -41,9 +41,9 @@ def grown(data: Data, errors: Errors) -> Errors:
 
 
 def _loss(data: Data, judge: Errors, trial: Errors) -> float:
-    """The leave-one-out errors, in the scale of ``judge``, under Student's loss: no one cell decides."""
-    squares = judge.precisions * (left_out(data, trial) - trial.means) ** 2
-    return float(np.log1p(squares / max(FREEDOMS)).sum())
+    """The squared leave-one-out errors in the user's units. As in the stack, no one or two cells decide."""
+    squares = judge.precisions * judge.spread * (left_out(data, trial) - trial.means) ** 2
+    return float(np.minimum(squares, np.sort(squares)[-ALWAYS_FEW:][0]).sum())
 
 
 def _widened(data: Data, errors: Errors, loadings: directions.Loadings) -> Errors:

@@ -10,6 +10,7 @@ from lowrank_envs.support.checks import Floats
 from lowrank_envs.support.threads import blockwise
 
 from ..likelihood import BERNOULLI, IDENTITY, Likelihood, predictor_of
+from ..priors import MOST_STEPS
 from ..residual import Variances, cell_weight
 from .data import Data, Errors, Fit
 from .interactions import backfitted
@@ -18,8 +19,6 @@ from .predictors import predictor
 
 TOLERANCE = 0.005
 """A fit has settled once a sweep moves it by this share of its variance, far less than a standard error."""
-MOST_SWEEPS = 30
-"""Fits settle in about ten, unless the rewards have no noise."""
 STEP = 0.6
 """How far working values move toward their new ones if the link or V is curved. Full steps oscillate."""
 OVERDISPERSED = 0.3
@@ -53,7 +52,7 @@ def improve(data: Data, fit: Fit, near: Errors | None = None) -> Errors:
     fit = fit._replace(variances=errors.fit.variances)
     tolerance = np.sqrt(TOLERANCE) if data.large else TOLERANCE  # there, each sweep closes most of the gap
     working = _working(data, errors)
-    for sweep in range(MOST_SWEEPS):
+    for sweep in range(MOST_STEPS):
         before = errors
         errors = with_variances(data, data.errors(_swept(data, fit, *working)))
         if fit.scales:
