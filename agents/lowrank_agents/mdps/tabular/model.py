@@ -225,6 +225,6 @@ def _complete_rewards(posterior: BackupPosterior, experience: Experience) -> Non
     from ...rewards.estimators import estimate_rewards  # slow to import, and seldom needed
 
     states, actions = np.nonzero(tried)
-    estimate = estimate_rewards(states, actions, posterior.rewards[tried], tried.shape)
+    estimate = estimate_rewards(states, actions, posterior.rewards[tried], tried.shape, noise="gaussian")
     missing[missing] = estimate.stderr(*np.nonzero(missing)) ** 2 < to_beat[missing]
     posterior.rewards[missing] = estimate.predict(*np.nonzero(missing))
