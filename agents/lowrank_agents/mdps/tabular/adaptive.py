@@ -22,7 +22,7 @@ PAIRS_A_STEP = 100  # a new policy takes time for each pair, so the shortest bat
 GREEDY_BATCH_SHARE = 0.01  # the baselines' policies are greedy, and in a longer batch would circle
 _BATCH_SHARE = 0.03  # of the samples so far, so that the number of plans grows as their logarithm
 _SHORTEST_BATCH = 4
-_FIRST_FIT = 50  # samples; fewer show no structure
+_FIRST_FIT = 25  # samples for each action; fewer show no structure
 _FIT_GROWTH = 2.0  # the factor by which the samples grow between fits
 _TEMPERATURE = 0.3  # of a policy that explores, in units of its best action's extra bonus
 
@@ -83,7 +83,7 @@ class AdaptiveTables(TableModel, ABC):
             self._prior = LowRankPrior(Operator(direct, left, right), *rest)
 
     def _refit_is_due(self) -> bool:
-        if self.method != "refined" or self.n_samples < _FIRST_FIT:
+        if self.method != "refined" or self.n_samples < _FIRST_FIT * self.shape[1]:
             return False
         prior = self._prior
         has_moved = self.experience.visits > self.experience.endings
