@@ -14,7 +14,7 @@ class Recorder(MDPAgent):
 
     takes_vectors = True
 
-    def __init__(self, env=None, *, seed=None, **sizes):
+    def __init__(self, env=None, *, seed=None, **spaces):
         super().__init__(env, None, None, seed, Spaces.of(cart_pole()))
         self.seen = []
 

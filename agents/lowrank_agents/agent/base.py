@@ -2,7 +2,6 @@
 
 import os
 from abc import abstractmethod
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
@@ -125,21 +124,19 @@ class Agent(Model):
         budget = checks.whole(total_timesteps, "total_timesteps")
         callbacks = Callbacks(callback)
         interval = None if log_interval is None else checks.whole(log_interval, "log_interval", 1)
-        collector = self._require_collector()
+        self._require_collector()
         logged = self._open_log(tb_log_name or type(self).__name__, reset_num_timesteps)
         if reset_num_timesteps:
             self.num_timesteps = 0
             self.ep_info_buffer.clear()
         self._expect(budget)
-        session = Session(self, collector, callbacks, interval if logged else None)
-        return self._run(budget, progress_bar, lambda: False, session)
+        interval = interval if logged else None
+        return self._run(Session(self, budget, progress_bar, callbacks=callbacks, log_interval=interval))
 
-    def _run(
-        self, budget: int, progress_bar: bool, finished: Callable[[], bool], session: Session | None = None
-    ) -> Self:
-        self._session = session or Session(self, self._require_collector(), Callbacks(None))
+    def _run(self, session: Session) -> Self:
+        self._session = session
         try:
-            self._session.run(budget, progress_bar, finished)
+            session.run()
         finally:
             self._session = None
         return self

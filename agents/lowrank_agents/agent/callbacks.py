@@ -12,7 +12,7 @@ class Callbacks:
         foreign: those that are objects of Stable-Baselines3.
     """
 
-    def __init__(self, callback: Any) -> None:
+    def __init__(self, callback: Any = None) -> None:
         given = callback if isinstance(callback, list | tuple) else [callback]
         given = [item for item in given if item is not None]
         self.foreign = [item for item in given if hasattr(item, "init_callback")]

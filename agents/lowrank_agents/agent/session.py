@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -14,49 +15,54 @@ from .callbacks import Callbacks
 from .collect import Collector
 
 
+@dataclass
 class Session:
     """Requests are served whole, unless a callback must see each step.
 
-    Args:
+    Attributes:
         agent: the learner.
-        collector: its source of samples.
-        callbacks: called after each step; they can end the session.
+        budget: the samples to take, unless ``finished()`` or a callback ends the session sooner.
+        progress_bar: whether to show one.
+        callbacks: called after each step.
         log_interval: the episodes between two entries of the log, or None for no log.
     """
 
-    def __init__(
-        self, agent: Any, collector: Collector, callbacks: Callbacks, log_interval: int | None = None
-    ) -> None:
-        self.callbacks = callbacks
-        self._agent = agent
-        self._collector = collector
-        self._log_interval = log_interval
-        self._logged_episodes = collector.stepper.n_episodes
+    agent: Any
+    budget: int
+    progress_bar: bool
+    finished: Callable[[], bool] = lambda: False
+    callbacks: Callbacks = field(default_factory=Callbacks)
+    log_interval: int | None = None
+
+    def __post_init__(self) -> None:
+        self._collector: Collector = self.agent._require_collector()
+        self._logged_episodes = self._collector.stepper.n_episodes
         self._began = time.perf_counter()
         self._taken = 0
         self._rewards_sum = 0.0
         self._rewards_count = 0
         self._stopped = False
 
-    def run(self, budget: int, progress_bar: bool, finished: Callable[[], bool]) -> None:
-        """Take ``budget`` samples, or fewer once ``finished()`` or a callback says so."""
-        agent = self._agent
-        self._collector.watched = bool(self.callbacks) or self._log_interval is not None
+    def run(self) -> None:
+        """Take the samples that are still to be taken."""
+        agent = self.agent
+        budget = self.budget
+        self._collector.watched = bool(self.callbacks) or self.log_interval is not None
         self.callbacks.start(agent, agent.num_timesteps + budget)
-        with _progress(type(agent).__name__, budget, progress_bar) as show, Deferred() as ctrl_c:
-            while self._taken < budget and not (self._stopped or finished()):
+        with _progress(type(agent).__name__, budget, self.progress_bar) as show, Deferred() as ctrl_c:
+            while self._taken < budget and not (self._stopped or self.finished()):
                 if self.callbacks:
                     self._step_by_step(budget - self._taken)
                 else:
                     self._whole(budget - self._taken)
                 show(self._taken)
                 ctrl_c.deliver()
-        if self._log_interval is not None and self._rewards_count:
+        if self.log_interval is not None and self._rewards_count:
             self.write_log()
         self.callbacks.announce("on_training_end")
 
     def _whole(self, limit: int) -> None:
-        request = self._agent._request()
+        request = self.agent._request()
         try:
             samples = self._collector.collect(request, limit)
         except BaseException:  # the steps before a refused reading, or a crash, still count
@@ -68,7 +74,7 @@ class Session:
     def _step_by_step(self, limit: int) -> None:
         collector = self._collector
         self.callbacks.announce("on_rollout_start")
-        for samples in collector.step_by_step(self._agent._request(), limit):
+        for samples in collector.step_by_step(self.agent._request(), limit):
             self._take(samples)
             latest = {"actions": samples.actions, "rewards": samples.rewards} | collector.stepper.latest()
             self._stopped = not self.callbacks.step(_NO_EPISODE | latest)
@@ -77,17 +83,17 @@ class Session:
         self.callbacks.announce("on_rollout_end")
 
     def _take(self, samples: Transitions) -> None:
-        self._agent._record(samples)
+        self.agent._record(samples)
         self._taken += len(samples.actions)
-        if self._log_interval is not None:
+        if self.log_interval is not None:
             self._rewards_sum += samples.rewards.sum()
             self._rewards_count += len(samples.rewards)
-            if self._collector.stepper.n_episodes >= self._logged_episodes + self._log_interval:
+            if self._collector.stepper.n_episodes >= self._logged_episodes + self.log_interval:
                 self.write_log()
 
     def write_log(self) -> None:
         """Write an entry of the log, under the names that Stable-Baselines3 uses."""
-        logger = self._agent.logger
+        logger = self.agent.logger
         stepper = self._collector.stepper
         elapsed = time.perf_counter() - self._began
         if stepper.episodes:
@@ -98,8 +104,8 @@ class Session:
         logger.record("time/episodes", stepper.n_episodes, exclude="tensorboard")
         logger.record("time/fps", int(self._taken / elapsed))
         logger.record("time/time_elapsed", int(elapsed), exclude="tensorboard")
-        logger.record("time/total_timesteps", self._agent.num_timesteps, exclude="tensorboard")
-        logger.dump(self._agent.num_timesteps)
+        logger.record("time/total_timesteps", self.agent.num_timesteps, exclude="tensorboard")
+        logger.dump(self.agent.num_timesteps)
         self._logged_episodes = stepper.n_episodes
         self._rewards_sum = 0.0
         self._rewards_count = 0

@@ -154,7 +154,11 @@ class MDPAgent(Agent):
         super()._attach(collector)
 
     def _sizes(self) -> dict[str, Any]:
-        return {"n_states": self.spaces.n_states, "n_actions": self.spaces.n_actions}
+        if self.spaces.tabular:
+            given = {name: None for name in ("observation_space", "action_space") if name in self._settings}
+            return given | {"n_states": self.spaces.n_states, "n_actions": self.spaces.n_actions}
+        observations, actions, _ = self.spaces.description
+        return {"observation_space": observations, "action_space": actions}
 
 
 def _flags(values: Any, name: str, count: int) -> Bools:

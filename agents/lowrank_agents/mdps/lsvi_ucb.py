@@ -22,7 +22,7 @@ from lowrank_envs.support.checks import Bools, Floats, Ints
 from ..agent.base import OnClassOnly
 from ..agent.collect import Rollout
 from ..agent.storage import FilePath
-from .base import MDPAgent
+from .base import MDPAgent, discount
 from .model import given_spaces
 
 Features = Callable[[Any], Any]
@@ -80,10 +80,8 @@ class LSVIUCB(MDPAgent):
     ) -> None:
         if not (features is None or callable(features)):
             raise ValueError(f"features must be a function of the observations, but got {type(features)}")
-        if checks.number(gamma, "gamma", 0, 1) == 1:
-            raise ValueError("gamma must be below 1 for LSVIUCB, which bounds values by 1 / (1 - gamma)")
         self.features = features
-        self.gamma = float(gamma)
+        self.gamma = discount(gamma)
         self.optimism = checks.number(optimism, "optimism")
         self.state_features = checks.whole(state_features, "state_features")
         spaces = given_spaces(n_states, n_actions, observation_space, action_space)
@@ -118,10 +116,7 @@ class LSVIUCB(MDPAgent):
         return agent
 
     def _sizes(self) -> dict[str, Any]:
-        if self.spaces.tabular:
-            return super()._sizes() | dict.fromkeys(["features", "observation_space", "action_space"])
-        observations, actions, _ = self.spaces.description
-        return {"features": None, "observation_space": observations, "action_space": actions}
+        return super()._sizes() | {"features": None}
 
     def _phi(self, states: Any) -> Floats:
         """(n, A, k), checked."""

@@ -1,7 +1,7 @@
 """The public face of the agents that learn a model. The work is done by a learner, chosen by the spaces."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Generic, Self, TypeVar, cast
 
@@ -14,7 +14,6 @@ from lowrank_envs.support import checks, layout
 from lowrank_envs.support.checks import Bools, Floats, Ints
 from lowrank_envs.support.spaces import NotOneHotError, Spaces, one_hot_vectors
 
-from ..agent.callbacks import Callbacks
 from ..agent.collect import Request
 from ..agent.session import Session
 from ..planning import Plan
@@ -161,17 +160,14 @@ class ModelAgent(MDPAgent, Generic[AnyLearner]):
 
     _act_among = _act
 
-    def _run(
-        self, budget: int, progress_bar: bool, finished: Callable[[], bool], session: Session | None = None
-    ) -> Self:
-        session = session or Session(self, self._require_collector(), Callbacks(None))
+    def _run(self, session: Session) -> Self:
         try:
-            return super()._run(budget, progress_bar, finished, session)
+            return super()._run(session)
         except NotOneHotError:
             if not self.takes_vectors:
                 raise
         self._change_to_vectors()
-        return super()._run(budget, progress_bar, finished, session)  # the session counts what it has taken
+        return super()._run(session)  # the session counts what it has taken
 
     def _change_to_vectors(self) -> None:
         """Go on with vectors, where a ``Box`` was one-hot only at first. Its counted steps are kept."""
@@ -193,13 +189,6 @@ class ModelAgent(MDPAgent, Generic[AnyLearner]):
             learner.absorb(Transitions(*steps, np.zeros_like(ended), tables.allowed[outcomes.states[rows]]))
         spaces.take_as_vectors()
         self._learner = learner
-
-    def _sizes(self) -> dict[str, Any]:
-        if self.spaces.tabular:
-            given = {name: None for name in ("observation_space", "action_space") if name in self._settings}
-            return super()._sizes() | given
-        observations, actions, _ = self.spaces.description
-        return {"observation_space": observations, "action_space": actions}
 
     def _with_spaces(self, plan: Any) -> Any:
         return replace(plan, spaces=self.spaces) if isinstance(plan, Plan) else plan

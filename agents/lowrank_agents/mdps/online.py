@@ -1,7 +1,6 @@
 """Online reinforcement learning with a low-rank model of the transitions."""
 
 import warnings
-from collections.abc import Callable
 from typing import Any, Self
 
 from lowrank_envs.support import checks
@@ -63,10 +62,8 @@ class LowRankRL(ValuedPlanner):
 
         return OnlineVectors(self.spaces, self.rank, self.gamma, seed, self.method)
 
-    def _run(
-        self, budget: int, progress_bar: bool, finished: Callable[[], bool], session: Session | None = None
-    ) -> Self:
-        super()._run(budget, progress_bar, finished, session)
+    def _run(self, session: Session) -> Self:
+        super()._run(session)
         if not self.spaces.tabular and (returns := self._learner.shortfall()):
             warnings.warn(
                 f"the model stated a return of {returns.stated:.3g} for plans that earned "

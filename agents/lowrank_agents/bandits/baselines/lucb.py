@@ -5,13 +5,14 @@ Kalyanakrishnan, Tewari, Auer and Stone (2012), "PAC Subset Selection in Stochas
 
 import math
 from dataclasses import dataclass
-from typing import Any, ClassVar, Self
+from typing import ClassVar, Self
 
 import numpy as np
 
 from lowrank_envs.support import checks
 from lowrank_envs.support.checks import Floats, Ints
 
+from ...agent.session import Session
 from ..base import CHUNK
 from ..best_entry.base import BYTES_FOR_EACH_ENTRY, BestEntryAgent
 from ..best_entry.verification.noise import LEAST_REPEATS, Noise
@@ -55,10 +56,10 @@ class LUCB(BestEntryAgent):
             return f"the rewards of {self.subset:,} random entries, of which it is the best"
         return super()._ground
 
-    def _run(self, budget: int, *args: Any, **settings: Any) -> Self:
-        arms = min(self.subset or self.n_arms, self._seen.size + budget)
+    def _run(self, session: Session) -> Self:
+        arms = min(self.subset or self.n_arms, self._seen.size + session.budget)
         checks.require_memory(BYTES_FOR_EACH_ENTRY * arms, f"statistics of {arms:,} separate arms")
-        return super()._run(budget, *args, **settings)
+        return super()._run(session)
 
     def _observe(self, arms: Ints, rewards: Floats) -> None:
         held = self._pool.holds(arms)

@@ -11,6 +11,7 @@ from lowrank_envs.record import Transitions
 from lowrank_envs.support import checks
 from lowrank_envs.support.checks import Floats, Ints
 
+from ...agent.session import Session
 from ...rewards import kinds
 from ...rewards.gibbs import Stated
 from ..base import CHUNK
@@ -134,7 +135,9 @@ class BestEntryAgent(CountingAgent):
         Returns:
             The agent.
         """
-        return self._run(checks.whole(max_samples, "max_samples"), progress_bar, self._finished)
+        return self._run(
+            Session(self, checks.whole(max_samples, "max_samples"), progress_bar, self._finished)
+        )
 
     @property
     def _ground(self) -> str:
