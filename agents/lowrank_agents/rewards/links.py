@@ -47,7 +47,11 @@ def curved(likelihood: Likelihood, seen: Observations) -> list[Likelihood]:
         return []
     centre, variance = units_of(seen)
     bound = nearer_bound(likelihood, centre)
-    extreme = seen.highest if bound < centre else seen.lowest
+    extreme, furthest = (seen.highest, seen.highs) if bound < centre else (seen.lowest, seen.lows)
+    # With few events, a curved link can send every other cell to the bound, and the noise to zero.
+    levels = sum(np.count_nonzero(np.bincount(at)) for at in seen.levels)
+    if np.count_nonzero(furthest != bound) < min(levels, seen.size / 2):
+        return []
     if abs(extreme - centre) > LONG_TAIL * math.sqrt(variance):
         return [likelihood.linked(LOG, bound, HEADROOM * (extreme - bound))]
     span = seen.highest - seen.lowest

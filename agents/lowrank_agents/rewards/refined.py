@@ -25,7 +25,7 @@ from .observations import Observations
 from .priors import units_of
 from .residual import Variances, cell_weight
 from .settings import FitSettings
-from .stacking import Candidate, stacking_weights
+from .stacking import Candidate, beats, stacking_weights
 from .variance_floor import variance_floor
 from .variational import models
 from .variational.data import Data
@@ -130,7 +130,7 @@ def _stacked(seen: Observations, settings: FitSettings) -> tuple[RewardEstimate,
     estimate = replace(
         estimate_of(main, settings.rank),
         members=tuple((float(weights[at]), candidates[at].model()) for at in order),
-        has_signal=main.has_residual or z_score(errors[0] ** 2 - (weights @ errors) ** 2) > CLEAR,
+        has_signal=main.has_residual or beats(weights @ errors, errors[0]),
     )
     if processes:
         estimate = _with_processes(estimate, seen, processes, errors[-len(processes) :], weights @ errors)

@@ -14,6 +14,7 @@ import numpy as np
 
 from lowrank_envs.support.checks import Floats
 
+from ..spectral.splits import z_score
 from .outliers import ALWAYS_FEW
 from .priors import JITTER
 
@@ -21,6 +22,10 @@ LEAST_WEIGHT = 0.05
 """A model with less weight is dropped: it would cost time in every prediction, and change little."""
 BIAS = 10.0
 """The weight of a model's drift from the mean reward. Of very few hits, predicting none errs least."""
+FITTED = 3.0
+"""The squared errors that a stack is charged for having fitted its weights and its offset to the cells."""
+SIGNAL = 1.5
+"""In standard errors. With no signal, a stack beats the mean by as much in about 1 log in 40."""
 _DRAWS = 32
 
 
@@ -46,6 +51,11 @@ def stacking_weights(errors: Floats) -> Floats:
     weights = _on_simplex(grams + bias).mean(axis=0)
     weights[weights < LEAST_WEIGHT] = 0
     return weights / weights.sum()
+
+
+def beats(stacked: Floats, errors: Floats) -> bool:
+    """Whether the stack's errors are smaller than these by more than chance."""
+    return z_score(errors**2 * (1 - FITTED / len(errors)) - stacked**2) > SIGNAL
 
 
 def _on_simplex(grams: Floats) -> Floats:

@@ -12,14 +12,18 @@ import numpy as np
 from lowrank_envs.support.checks import Floats
 
 from ..likelihood import moments_of_mean
+from ..priors import JITTER
 from .data import Data, Errors
 
 LEAST_KEPT = 0.03
 """The least share of its error's variance that a cell is taken to show: high leverages are only rough."""
 
 
-def left_out(data: Data, errors: Errors) -> Floats:
-    """What a fit would predict for each cell of the sample without that cell, before any bounds."""
+def left_out(data: Data, errors: Errors, least_kept: float = JITTER) -> Floats:
+    """What a fit would predict for each cell of the sample without that cell, before any bounds.
+
+    A level keeps at least the share ``least_kept`` of its precision.
+    """
     fit = errors.fit
     weights, gradients = errors.linearised()
     variance = errors.variance.copy()
@@ -29,7 +33,7 @@ def left_out(data: Data, errors: Errors) -> Floats:
     loadings = np.ones((len(weights), fit.rank))
 
     def step(leverage: Floats) -> Floats:
-        kept = np.maximum(1 - weights * leverage, LEAST_KEPT)
+        kept = np.maximum(1 - weights * leverage, least_kept)
         variance[:] += leverage / kept - leverage
         return gradients / kept
 

@@ -13,11 +13,10 @@ import numpy as np
 from lowrank_envs.support.checks import Floats, Ints
 
 from ..low_rank import Pair
+from .variances import SMALLEST_VARIANCE
 
 FIRST_VARIANCE = 0.01
 """The variance that an effect or a loading starts with, relative to its square: small, to grow."""
-_RIDGE = 1e-12
-"""On a matrix with a unit diagonal, this keeps a solve finite where rewards have no noise."""
 
 
 class Levels(NamedTuple):
@@ -121,7 +120,7 @@ def _expanded(side: Levels, information: Floats, linear: Floats) -> Pair:
 
 def _unit_diagonal(matrix: Floats) -> tuple[Floats, Floats]:
     scales = np.sqrt(np.maximum(matrix.diagonal(), np.finfo(float).tiny))[:, None]
-    return matrix / scales / scales.T + _RIDGE * np.eye(len(matrix)), scales
+    return matrix / scales / scales.T + SMALLEST_VARIANCE * np.eye(len(matrix)), scales
 
 
 def _solve(matrix: Floats, columns: Floats) -> Floats:
@@ -133,4 +132,4 @@ def _root(cov: Floats) -> Floats:
     """A square root of a covariance that rounding may have left singular."""
     scaled, scales = _unit_diagonal(cov)
     values, vectors = np.linalg.eigh(scaled)
-    return scales * vectors * np.sqrt(np.maximum(values, _RIDGE))
+    return scales * vectors * np.sqrt(np.maximum(values, SMALLEST_VARIANCE))

@@ -38,9 +38,8 @@ def effects(data: Data, likelihood: Likelihood, interactions: bool = False) -> C
 def low_rank(data: Data, likelihood: Likelihood) -> list[Candidate]:
     """The effects with as many components as the data support; then, on few cells, the effects alone."""
     if data.seen.size > THINNING * data.design.step:
-        thinned = Data(
-            data.seen.take(spaced(data.seen.size, data.seen.size // THINNING)), data.likelihood, data.settings
-        )
+        some = data.seen.take(spaced(data.seen.size, data.seen.size // THINNING))
+        thinned = Data(some, data.likelihood, data.settings._replace(quick=True))
         first = grown(thinned, improve(thinned, start(thinned, likelihood)))
         return [_candidate(data, grown(data, improve(data, first.fit)))]
     first = improve(data, start(data, likelihood))

@@ -10,7 +10,7 @@ from lowrank_envs.support.checks import require_memory
 from ..outliers import ALWAYS_FEW
 from . import directions
 from .data import Data, Errors
-from .leave_one_out import left_out
+from .leave_one_out import LEAST_KEPT, left_out
 from .levels import widened
 from .noise import with_noise
 from .sweeps import improve
@@ -29,7 +29,7 @@ def grown(data: Data, errors: Errors) -> Errors:
     # Past twice as many parameters as cells, any values can be fitted exactly.
     most = min(most, (2 * data.seen.size - 2 * len(levels) ** 2) // sum(levels))
     # In many cells, components that are still to be found would pass for uneven noise, which is slow to fit.
-    best = latest = errors if data.large else with_noise(data, errors)
+    best = latest = errors if data.large and not errors.fit.rank else with_noise(data, errors)
     while latest.fit.rank < most and (found := directions.proposals(data, latest, most - latest.fit.rank)):
         loss = partial(_loss, data, best)
         latest = min((_widened(data, latest, loadings) for loadings in found), key=loss)
@@ -42,7 +42,7 @@ def grown(data: Data, errors: Errors) -> Errors:
 
 def _loss(data: Data, judge: Errors, trial: Errors) -> float:
     """The squared leave-one-out errors in the user's units. As in the stack, no one or two cells decide."""
-    squares = judge.precisions * judge.spread * (left_out(data, trial) - trial.means) ** 2
+    squares = judge.precisions * judge.spread * (left_out(data, trial, LEAST_KEPT) - trial.means) ** 2
     return float(np.minimum(squares, np.sort(squares)[-ALWAYS_FEW:][0]).sum())
 
 

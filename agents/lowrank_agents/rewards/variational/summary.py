@@ -12,7 +12,7 @@ from .predictors import mean_factors, predictor, variance_factors
 
 SURE = 0.97
 """The probability past which the data are said to show a residual."""
-NEGLIGIBLE = 1e-3
+NEGLIGIBLE = 0.01
 """A residual that moves entries by less than this share is not worth holding the cells for."""
 
 

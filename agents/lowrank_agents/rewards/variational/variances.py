@@ -11,8 +11,8 @@ from ..observations import Observations
 from ..priors import RESIDUAL_ODDS, share_concentration, units_of
 from ..residual import Variances, cell_variance
 
-SMALLEST_VARIANCE = 1e-13
-"""Rewards with no noise are fitted to this share of their variance, which 64 bits still resolve."""
+SMALLEST_VARIANCE = 1e-12
+"""The share of a variance that solves in 64 bits still resolve. Rewards with no noise are fitted to it."""
 _STEP = 0.05  # in the logarithms of the counts, which keeps their groups few, and of the ratios τ²/σ²
 _RATIOS = np.append(0.0, np.exp(np.arange(-18.0, -np.log(SMALLEST_VARIANCE), _STEP)))
 
