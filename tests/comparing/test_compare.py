@@ -105,11 +105,11 @@ def test_gamma_1_is_scored_exactly_where_every_policy_has_a_finite_value():
 
 
 def test_gamma_1_is_scored_by_episodes_where_a_policy_can_pay_for_ever():
-    """The shortest way along the cliff takes 13 steps. After 30 samples, no end has been seen."""
+    """The shortest way along the cliff takes 13 steps. The agent acts before it has seen an end."""
     cliff = next(name for name in gym.registry if name.startswith("CliffWalking-"))
     call = SMALL | {"steps": 3000, "seeds": 1, "settings": {"max_episode_steps": 200}}
     result = compare(cliff, [Fixed, "lowrank-rl"], gamma=1, episodes=1, **call)
-    assert result.results["episode_return"].fillna(0).tolist() == [-200, -200, 0, -13]
+    assert result.results["episode_return"].tolist() == [-200, -200, -200, -13]
     assert "a policy that never ends has no finite value" in str(result)
 
 
