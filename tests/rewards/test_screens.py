@@ -38,7 +38,7 @@ def test_rare_hits_beat_an_additive_fit_keep_their_mean_and_gain_from_more_resul
         errors.append(np.linalg.norm(guesses - results[-5000:]))
         assert errors[-1] < 0.95 * np.linalg.norm(additive(seen).means(arms[-5000:]) - results[-5000:])
         assert guesses.mean() == pytest.approx(results[:size].mean(), rel=0.3)
-        assert guesses.max() < 1.5 * results[:size].max()
+        assert guesses.max() < 1.2 * results[:size].max()
     assert errors[1] < 0.9 * errors[0]
 
 

@@ -14,7 +14,7 @@ from .priors import RESOLUTION, units_of
 LONG_TAIL = 4.0
 """Rewards that reach this many deviations past their mean have no second bound in sight."""
 HEADROOM = 4.0
-"""A log link reaches this many times the largest reward. The product of two rough effects has no limit."""
+"""By default, a log link reaches this many times the largest reward, to leave room for later ones."""
 MARGIN = 0.05
 """A logit runs this share of the range past each extreme, so that a mean can reach a pile there."""
 BACKGROUND = 0.2
@@ -38,7 +38,7 @@ def with_edges(likelihood: Likelihood, seen: Observations) -> Likelihood:
     return likelihood._replace(high=seen.highest) if upward else likelihood._replace(low=seen.lowest)
 
 
-def curved(likelihood: Likelihood, seen: Observations) -> list[Likelihood]:
+def curved(likelihood: Likelihood, seen: Observations, headroom: float = HEADROOM) -> list[Likelihood]:
     """The likelihood with a log link for a long tail, or else a logit; none if no bound is near."""
     if likelihood.kind == BERNOULLI:
         linked = likelihood.linked(LOGIT, likelihood.low, likelihood.high - likelihood.low)
@@ -53,7 +53,7 @@ def curved(likelihood: Likelihood, seen: Observations) -> list[Likelihood]:
     if np.count_nonzero(furthest != bound) < min(levels, seen.size / 2):
         return []
     if abs(extreme - centre) > LONG_TAIL * math.sqrt(variance):
-        return [likelihood.linked(LOG, bound, HEADROOM * (extreme - bound))]
+        return [likelihood.linked(LOG, bound, headroom * (extreme - bound))]
     span = seen.highest - seen.lowest
     return [likelihood.linked(LOGIT, seen.lowest - MARGIN * span, (1 + 2 * MARGIN) * span)]
 

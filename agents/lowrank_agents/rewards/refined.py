@@ -148,7 +148,7 @@ def _fits(data: Data, exact: bool) -> tuple[list[Candidate], list[Candidate]]:
     curved = []
     if settings.noise not in ("gaussian", "heavy"):
         canonical = links.canonical(likelihood, seen)
-        curved = links.curved(likelihood, seen)
+        curved = links.curved(likelihood, seen, 1 + links.MARGIN)  # or products of large effects overshoot
     if settings.learns_noise:
         curved = [links.fit_for_link(each, data.units.centre) for each in curved]
     interactions = _factors(seen) > 2 and settings.rank is None
