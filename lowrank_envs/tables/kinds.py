@@ -38,7 +38,8 @@ def find_kind(grid: Grid, chosen: roles.Chosen, before_results: bool) -> str:
 
 
 def _by_content(grid: Grid, found: roles.Places, before_results: bool) -> str:
-    names, body = grid.header, grid.body
+    names = grid.header
+    body = grid.body
     text = body.text_columns
     for place in np.flatnonzero(text).tolist():
         if ("reward" not in found or len(names) == 2) and _share_of_journeys(body, place) > 0.5:
@@ -93,7 +94,8 @@ def _is_design(body: Grid) -> bool | np.bool_:
 
 def _lists_levels(body: Grid, before_results: bool) -> bool:
     """Whether each column lists distinct levels from the top down, and they make no matrix or log."""
-    filled, text = body.filled, body.text_columns
+    filled = body.filled
+    text = body.text_columns
     from_the_top = filled.any(axis=0).all() and (filled[1:] <= filled[:-1]).all()
     if not from_the_top or not all(map(body.is_distinct, range(len(text)))):
         return False

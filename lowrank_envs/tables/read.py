@@ -197,11 +197,13 @@ def _read(
             notes += ["Column 1 only numbers the lines."] * (unindexed is not grid)
             table, cells = to_matrix(unindexed, labels)
         elif found == "levels":
-            table, cells = to_levels(unindexed), grid.body
+            table = to_levels(unindexed)
+            cells = grid.body
         else:
             log = find_roles(grid, found, chosen, forced=kind is not None, before_results=before_results)
             notes += log.notes()
-            table, cells = _FROM_LOG[found](log), log.body
+            table = _FROM_LOG[found](log)
+            cells = log.body
         if file and isinstance(table, Matrix | FactorLog):
             table = replace(table, origin=formats.Origin(file.absolute(), stamp, source.sheet, whole, cells))
         return replace(table, notes=(*notes, *table.notes))

@@ -115,8 +115,10 @@ def _held_out(estimate: TransitionEstimate, rank: int | None, method: str, seed:
     if moves.data.sum() < _FEWEST_MOVES or not (test.any() and train.any()):
         return []
     rest = estimate_transitions(moves.row, moves.col, estimate.n_states, rank, method, weights=train)
-    rows, cols = moves.row[test > 0], moves.col[test > 0]
-    seen, times = train[test > 0], test[test > 0]
+    rows = moves.row[test > 0]
+    cols = moves.col[test > 0]
+    seen = train[test > 0]
+    times = test[test > 0]
     leaving = rest.visits[rows]
     arriving = rest.counts.sum(axis=0) + 0.5
     marginal = arriving[cols] / arriving.sum()

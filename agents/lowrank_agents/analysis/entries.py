@@ -112,7 +112,8 @@ def _descriptors(factors: dict[str, Any], paths: Sequence[FilePath]) -> dict[str
 
 def result_counts(campaign: Campaign, frame: pd.DataFrame) -> Ints:
     """How many results each combination of an answer has, in all blocks together."""
-    space, trials = campaign.space, campaign.trials
+    space = campaign.space
+    trials = campaign.trials
     weights = pd.Series(trials.weights * ~np.isnan(trials.results))
     totals = weights.groupby(space.arms(trials.entries, space.chosen)).sum()
     return totals.reindex(space.arms(space.entries(frame)), fill_value=0).to_numpy().astype(np.int64)
@@ -134,7 +135,8 @@ def describe(campaign: Campaign, frame: pd.DataFrame) -> Table:
 
 def cautions(log: FactorLog, campaign: Campaign) -> list[Block]:
     """How the file was understood, and its extreme results by their lines."""
-    space, objective = campaign.space, campaign.objective
+    space = campaign.space
+    objective = campaign.objective
     suspects = campaign.suspects
     numbers = log.lines[np.isin(log.status, TOLD)][suspects.index]
     blocks: list[Block] = [

@@ -60,7 +60,8 @@ def _draw_shares(axes: Axes, effects: DataFrame) -> None:
 
 def _draw_pair(axes: Axes, campaign: Campaign, pairs: DataFrame, unit: str) -> None:
     """The first of the pairs. Settings stand in their order, and other levels from the best to the worst."""
-    space, objective = campaign.space, campaign.objective
+    space = campaign.space
+    objective = campaign.objective
     if objective is None or pairs.empty:
         axes.set_axis_off()
         return

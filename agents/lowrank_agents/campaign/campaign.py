@@ -96,7 +96,8 @@ class Campaign:
         """
         count = checks.whole(count, "count", 1, MAX_BATCH)
         repeats = self.repeats if repeats is None else _flag(repeats, "repeats")
-        space, trials = self.space, self.trials
+        space = self.space
+        trials = self.trials
         objective = self._within(where)
         pending = space.arms(trials.pending, space.chosen)
         region = space.region(space.chosen, where).without(pending)
@@ -227,7 +228,8 @@ class Campaign:
     @property
     def suspects(self) -> pd.DataFrame:
         """The lines of ``results`` that are extreme. They keep their own estimates, and sway no others."""
-        trials, model = self.trials, self.surface
+        trials = self.trials
+        model = self.surface
         if model is None:
             return self.results.iloc[:0]
         extremes = pd.Series(model.outlier_rewards, model.outliers).reindex(self.space.arms(trials.entries))

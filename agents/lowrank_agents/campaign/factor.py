@@ -100,7 +100,8 @@ class Factor:
         """From a data frame or a mapping by level, or an array in order. Levels to come may be among them."""
         labels = self.levels
         if isinstance(table, Mapping):
-            labels, table = list(table), list(table.values())
+            labels = list(table)
+            table = list(table.values())
         elif isinstance(table, pd.Series | pd.DataFrame):
             table = table.set_index(self.name) if self.name in getattr(table, "columns", ()) else table
             if not isinstance(table.index, pd.RangeIndex) or set(labels) <= set(table.index):

@@ -156,7 +156,8 @@ class LowRankQ(MDPAgent):
         origin = experience.origin or 0.0
         rewards = experience.reward_moments().means[experience.visits > 0] + origin
         extremes = np.append(rewards, [0.0] * terminates) / (1 - self.gamma)
-        low, high = extremes.min(), extremes.max()
+        low = extremes.min()
+        high = extremes.max()
         tolerance = _TOLERANCE * (1 - self.gamma) * (high - low) + PRECISION * max(high, -low)
         most = (self.rank or min(self.shape)) + 1  # taking the mean out may add one
 
@@ -239,7 +240,8 @@ def _complete(backups: CellSums, rows: Bools, cols: Bools, least: int, most: int
     if not (by_row.any() and by_col.any()):
         q_values = np.where(seen, backups.means, backups.means[seen].mean())
         return _Completion(q_values, np.empty((len(rows), 0)), np.empty((len(cols), 0)), False, seen & False)
-    rows, cols = by_row > 0, by_col > 0
+    rows = by_row > 0
+    cols = by_col > 0
     offset = backups.means[rows].mean()
     across = (backups.means[rows] - offset) * by_row[rows, None]
     down = (backups.means[:, cols] - offset) * by_col[cols]

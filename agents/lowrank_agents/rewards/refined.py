@@ -143,7 +143,9 @@ def _stacked(seen: Observations, settings: FitSettings) -> tuple[RewardEstimate,
 
 def _fits(data: Data, exact: bool) -> tuple[list[Candidate], list[Candidate]]:
     """The variational fits whose rank and noise may describe the estimate, and simpler ones."""
-    seen, likelihood, settings = data.seen, data.likelihood, data.settings
+    seen = data.seen
+    likelihood = data.likelihood
+    settings = data.settings
     canonical = []
     curved = []
     if settings.noise not in ("gaussian", "heavy"):

@@ -37,8 +37,10 @@ def sum_up(arms: Ints, rewards: Floats, weights: Floats | None) -> tuple[Ints, F
     # Repeats are added as differences from their cell's first reward, which is exact under a large offset.
     later = np.flatnonzero(~first)
     cells = later - np.arange(1, len(later) + 1)
-    values, more = rewards[order[later]], times[order[later]]
-    counts_before, means_before = counts[cells], means[cells]
+    values = rewards[order[later]]
+    more = times[order[later]]
+    counts_before = counts[cells]
+    means_before = means[cells]
     np.add.at(counts, cells, more)
     np.add.at(means, cells, (values - means_before) * more / counts[cells])
     scatters[cells] = counts_before * (means_before - means[cells]) ** 2

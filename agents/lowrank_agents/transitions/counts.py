@@ -78,7 +78,8 @@ class TransitionCounts:
         keys, counts = _summed(self._waiting, self.n_actions * self.n_states**2)
         self._waiting = []
         if not len(self._keys):
-            self._keys, self._counts = keys, counts
+            self._keys = keys
+            self._counts = counts
             return
         places = np.searchsorted(self._keys, keys)
         known = self._keys.take(places, mode="clip") == keys

@@ -93,6 +93,7 @@ def overlap(states: Ints, next_states: Ints, size: int, lag: int) -> Floats:
     keys = pair_keys(states, next_states, size)
     times = np.argsort(keys, kind="stable")
     begins = (np.diff(keys[times], prepend=-1) > 0) | (np.diff(times, prepend=0) >= lag)
-    first, last = times[begins], times[np.roll(begins, -1)]
+    first = times[begins]
+    last = times[np.roll(begins, -1)]
     samples = np.bincount(states[first], 1 + (last - first) // lag, size)
     return np.maximum(np.bincount(states, minlength=size), 1) / np.maximum(samples, 1)

@@ -55,8 +55,10 @@ class ThompsonSampling(Greedy):
             self._threshold = self._set_threshold()
         if not len(self._points):
             self._draw_points()
-        owners, self._owners = self._owners[0], self._owners[1:]
-        points, self._points = self._points[0], self._points[1:]
+        owners = self._owners[0]
+        self._owners = self._owners[1:]
+        points = self._points[0]
+        self._points = self._points[1:]
         points[self._direct[owners]] = -np.inf
         (direct,) = self._direct.nonzero()
         values = np.concatenate([self._values(direct, self.rng.standard_normal(len(direct))), points])

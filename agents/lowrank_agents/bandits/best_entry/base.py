@@ -135,9 +135,8 @@ class BestEntryAgent(CountingAgent):
         Returns:
             The agent.
         """
-        return self._run(
-            Session(self, checks.whole(max_samples, "max_samples"), progress_bar, self._finished)
-        )
+        budget = checks.whole(max_samples, "max_samples")
+        return self._run(Session(self, budget, progress_bar, self._finished))
 
     @property
     def _ground(self) -> str:

@@ -62,7 +62,8 @@ class Clusters:
     def admit(self, observations: Any, sizes: Any = 1) -> Ints:
         """Let each observation in turn, or mean of so many, join a cluster or found one, and say which."""
         labels = np.empty(len(observations), np.int64)
-        points, weights = self.whiten(observations), np.full(len(labels), sizes, float)
+        points = self.whiten(observations)
+        weights = np.full(len(labels), sizes, float)
         room = np.empty(MOST_LANDMARKS, np.float32)
         _admit(self._columns, self._sizes, self.outlying, points, weights, labels, room)
         return labels
@@ -165,8 +166,10 @@ class ClusterModel(FiniteModel):
         self.reward_range = np.array([steps.rewards.min(), steps.rewards.max()])
         self.can_end = bool(steps.terminated.any())
 
-        size, n_choices = len(self.landmarks), len(self.choices)
-        states, going = self._labels[steps.sources], ~steps.terminated
+        size = len(self.landmarks)
+        n_choices = len(self.choices)
+        states = self._labels[steps.sources]
+        going = ~steps.terminated
         pairs = states * n_choices + self.choices.indices(steps.actions)
         rows = np.arange(size * n_choices)
         visits, onward = (np.bincount(chosen, minlength=len(rows)) for chosen in (pairs, pairs[going]))

@@ -112,7 +112,8 @@ class MeanStep:
         if shifts is not None:
             path[1:, ..., :size] = shifts
         path = path.reshape(length + 1, -1, path.shape[-1])
-        rewards, running = np.empty((length, path.shape[1])), np.empty(path.shape[:2])
+        rewards = np.empty((length, path.shape[1]))
+        running = np.empty(path.shape[:2])
         running[0] = 1
         outputs = np.empty((path.shape[1], size + 1), np.float32)
         room = np.empty(sum(self._change.weights.shape) + len(self._ends[0]), np.float32)

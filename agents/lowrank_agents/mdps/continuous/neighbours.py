@@ -143,7 +143,8 @@ def _rake(
             sums[0, row] = sums[1, row] = sums[2, row] = 0.0
         for k in range(count):
             for row in range(n_queries):
-                weight, offset = weights[k, row], offsets[axis, k, row]
+                weight = weights[k, row]
+                offset = offsets[axis, k, row]
                 sums[0, row] += weight
                 sums[1, row] += weight * offset
                 sums[2, row] += weight * offset * offset

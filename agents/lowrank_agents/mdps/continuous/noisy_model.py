@@ -73,7 +73,8 @@ def _best_split(inputs: Singles, sizes: Singles) -> tuple[int, float] | None:
     largest = SIGNIFICANT**2
     for axis, column in enumerate(inputs.T):
         order = column.argsort()
-        lower, upper = column[order[below - 1]], column[order[below]]
+        lower = column[order[below - 1]]
+        upper = column[order[below]]
         sums = standard[order].cumsum(axis=0)[below - 1]
         scores = (sums**2).max(axis=1) * count / (below * (count - below)) * (upper - lower > NEGLIGIBLE)
         if scores.max(initial=0) > largest:

@@ -71,7 +71,8 @@ class OnlineVectors(VectorLearner):
             return
         if self._round == "earn" and self._behaviour is not None:
             self._note_returns(self._behaviour)
-        last_start, self._round_start = self._round_start, now
+        last_start = self._round_start
+        self._round_start = now
         self._behaviour = None
         if now >= REFIT_GROWTH * self._fitted:
             self._fitted = now
@@ -86,9 +87,11 @@ class OnlineVectors(VectorLearner):
 
     def _next_round(self, model: FiniteModel, last_start: int) -> str:
         """Seeking goes on while no policy has earned more than another, or while it finds untried pairs."""
-        first, finding = _SEEKING_STEPS, False
+        first = _SEEKING_STEPS
+        finding = False
         if isinstance(model, ClusterModel):
-            first, finding = model.visits.size, self._round == "seek" and model.last_discovery >= last_start
+            first = model.visits.size
+            finding = self._round == "seek" and model.last_discovery >= last_start
         share = math.sqrt(first / self._round_start)
         if share > 1 or finding or self._history.first().are_indifferent():
             return "seek"

@@ -54,7 +54,8 @@ class BackupPlan(VectorPlan):
         self._tables: dict[int, Floats] = {}  # by the step; unlike q_values, finite where an action is masked
 
     def choose(self, observations: Floats, allowed: Bools | None, rng: Any = None, step: int = 0) -> Any:
-        model, aim = self._model, self._aim
+        model = self._model
+        aim = self._aim
         values = self._values_with((self.horizon or 0) - step - 1)
         place = model.place(observations)
         if isinstance(model, SpectralModel) and not aim.seeks:
@@ -93,7 +94,8 @@ class LookaheadPlan(VectorPlan):
 
     def _moves(self, points: Singles, choices: Choices, most_steps: int) -> Moves:
         """Each choice from each point, with the rewards of the aim."""
-        model, aim = self._model, self._aim
+        model = self._model
+        aim = self._aim
         moves = model.move(points, choices.codes, self._discounts[:most_steps], aim.reward)
         if not (aim.seeks or aim.pessimism):
             return moves
@@ -139,7 +141,8 @@ class LookaheadPlan(VectorPlan):
                 kept = (starts[:, None] + (-scores).argsort(kind="stable")[:, :width]).ravel()
             moves = self._moves(moves.points.take(kept, axis=0), model.choices, left)
             parents = kept.repeat(len(model.choices))
-            roots, weights = roots[parents], weights[parents]
+            roots = roots[parents]
+            weights = weights[parents]
             earned = earned[parents] + weights * moves.rewards
             weights *= self._discount * moves.continuing
         return firsts.actions[roots[starts + scores.argmax(axis=1)] % len(firsts)]

@@ -40,7 +40,8 @@ def choose_kind(steps: LoggedSteps, spaces: Spaces, most: int | None, gamma: flo
     rng = np.random.default_rng(seed)
     few = training.select(rng.permutation(len(training.rewards))[: 2 * SUBSAMPLE])
     mean_step = DeterministicModel(few, spaces, most, rng)
-    noisy, jumps = mean_step.leaves_noise(), mean_step.jumps()
+    noisy = mean_step.leaves_noise()
+    jumps = mean_step.jumps()
     covered = not jumps or mean_step.points.shape[1] <= _MOST_COVERED
     if covered and not (noisy or discrete):
         return DeterministicModel

@@ -40,7 +40,8 @@ class SpectralModel(LandmarkModel):
         super().__init__(steps, Choices(spaces), min(most or _CELLS, _CELLS), rng)
         self.index = Index(self.points)  # exact, so that each cell holds its landmark and none is empty
         points, _, rewards, reached, ended = self._sample
-        actions, n_choices = self.choices.indices(self._actions), len(self.choices)
+        actions = self.choices.indices(self._actions)
+        n_choices = len(self.choices)
         self._basis = Nystrom(points)
         features = self._basis(points)
         self._reward = regress(with_one(points), rewards[:, None], points.shape[1], rng)  # for all actions

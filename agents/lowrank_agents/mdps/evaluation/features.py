@@ -26,7 +26,8 @@ def features(steps: Transitions, starts: Floats, policy: Policy, n_actions: int)
     Both have rows for the n logged steps, then for the policy's n next steps, then for its first ones.
     """
     count = len(steps.rewards)
-    logged, ahead = slice(count), slice(count, 2 * count)
+    logged = slice(count)
+    ahead = slice(count, 2 * count)
     observations = np.vstack([steps.states, steps.next_states, starts])
     actions = np.concatenate([steps.actions, policy(observations[count:])])
     places = _standardised(observations, count)

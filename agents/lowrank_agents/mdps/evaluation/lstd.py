@@ -41,7 +41,8 @@ class LSTD:
     """
 
     def __init__(self, features: Floats, afterstates: Floats, rewards: Floats, discounts: Floats) -> None:
-        count, size = len(rewards), features.shape[1]
+        count = len(rewards)
+        size = features.shape[1]
         logged, ahead, first = np.split(features, [count, 2 * count])
         penalty = RIDGE * (np.arange(size) > 0)
         gram = logged.T @ logged

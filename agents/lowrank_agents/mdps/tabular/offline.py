@@ -43,7 +43,8 @@ class OfflineTables(TablePlanner):
     def _best_plan(self, horizon: int | None) -> Plan:
         """The penalty chooses the policy, and is not taken off the values that the plan states."""
         visits = self.experience.visits
-        rewards, moves = self.posterior.of_rewards, self.posterior.of_moves
+        rewards = self.posterior.of_rewards
+        moves = self.posterior.of_moves
         # A state's safe action can hide the noise of its others, so that of the usual state is the least.
         noise = rewards.own * np.sqrt(np.maximum(rewards.noises, np.average(rewards.noises, weights=visits)))
         noise += self.gamma * self.posterior.continuing * moves.own * np.sqrt(moves.noises)

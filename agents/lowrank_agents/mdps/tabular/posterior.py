@@ -157,7 +157,8 @@ class BackupPosterior:
         groups = self._states
         if self.prior is not None and self.prior.blocks is not None:
             by_block = self.prior.blocks[groups] * groups.shape[1] + self._actions
-            in_blocks, in_states = cells.spread(by_block), cells.spread(groups)
+            in_blocks = cells.spread(by_block)
+            in_states = cells.spread(groups)
             if in_blocks is not None and (in_states is None or in_blocks <= in_states):
                 groups = by_block
         inner = pool(cells, groups, self._kinds)

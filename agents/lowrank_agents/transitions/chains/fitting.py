@@ -116,7 +116,8 @@ def _selected(
     fit = from_counts(independent, rank, method)
     places = np.argsort(order)
     own = None if fit.sparse is None else _reordered(fit.sparse, places)
-    left, right = fit.row_factors[places], fit.col_factors[:, places]
+    left = fit.row_factors[places]
+    right = fit.col_factors[:, places]
     fit = replace(fit, sparse=own, row_factors=left, col_factors=right)
     return _with_unseen_region(fit, pairs, first) if pairs.lag else fit
 
