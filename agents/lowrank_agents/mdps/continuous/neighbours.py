@@ -164,7 +164,9 @@ def spread(points: Any, count: int, priorities: Any = 1.0) -> Ints:
 
     ``priorities`` has a factor on the squared distances of each of the (n, d) points.
     """
-    points, columns, factors = singles(points), singles(points.T), singles(priorities)
+    points = singles(points)
+    columns = singles(points.T)
+    factors = singles(priorities)
     distances, least = np.full((2, len(points)), np.inf, np.float32)
     chosen = [0]
     while len(chosen) < count:
