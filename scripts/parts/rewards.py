@@ -230,6 +230,7 @@ def _timed(function):
     seeds=1,
     figures={
         "the default over SciPy": Figure(ratio("the default, s", "SciPy, s"), at_most=4),
+        "a second call over SciPy": Figure(ratio("a second call, s", "SciPy, s")),
         "the paper's over SciPy": Figure(ratio("the paper's, s", "SciPy, s"), at_most=1),
     },
     timed=True,
@@ -248,10 +249,13 @@ def speed(seed: int) -> dict[str, float]:
     estimate, ours = _timed(lambda: estimate_rewards(rows, cols, rewards))
     held = rng.integers(20_000, size=(2, 10**5))
     errors = estimate.predict(*held) - np.sum(left[held[0]] * right[held[1]], axis=1)
+    del estimate
+    again = _timed(lambda: estimate_rewards(rows, cols, rewards))[1]  # in memory that has been used before
     return {
         "SciPy, s": scipy,
         "the paper's, s": papers,
         "the default, s": ours,
+        "a second call, s": again,
         "RMSE": errors.std(),
         "peak memory, GB": peak_memory(),
     }
