@@ -318,3 +318,15 @@ def test_a_large_sparse_matrix_gets_no_component_of_noise():
     log = log_of(means, 16_000, noise=1)
     errors = [np.std(estimate_rewards(*log, rank=rank).to_dense() - means) for rank in (None, 2)]
     assert errors[0] < 1.005 * errors[1]
+
+
+@pytest.mark.parametrize("noise", [None, "gaussian"])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_thin_sample_of_an_exact_matrix_is_completed_though_some_rows_are_interpolated(seed, noise):
+    """A few of the 200 rows have no more entries than parameters. An additive fit has the error 1."""
+    rng = np.random.default_rng(seed)
+    means = rng.normal(size=(200, 3)) @ rng.normal(size=(3, 40))
+    arms = rng.choice(means.size, 1500, replace=False)
+    estimate = estimate_rewards(*np.divmod(arms, 40), means.flat[arms], means.shape, noise=noise)
+    assert estimate.method == "low rank"
+    assert np.std(estimate.to_dense() - means) < 0.3 * means.std()

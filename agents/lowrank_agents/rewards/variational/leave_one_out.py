@@ -19,7 +19,19 @@ LEAST_KEPT = 0.03
 """The least share of its error's variance that a cell is taken to show: high leverages are only rough."""
 
 
-def left_out(data: Data, errors: Errors, least_kept: float = JITTER) -> Floats:
+def cautiously_left_out(data: Data, errors: Errors) -> Floats:
+    """The predictions by which a fit competes with others.
+
+    Where a fit interpolates a cell, the exact step is one small number over another, and capped leverages
+    flatter it. So the exact step counts only up to the error of the overall mean at that cell.
+    """
+    exact = left_out(data, errors, JITTER) - errors.means
+    capped = left_out(data, errors) - errors.means
+    most = np.maximum(np.abs(capped), np.abs(errors.means - errors.means.mean()))
+    return errors.means + exact.clip(-most, most)
+
+
+def left_out(data: Data, errors: Errors, least_kept: float = LEAST_KEPT) -> Floats:
     """What a fit would predict for each cell of the sample without that cell, before any bounds.
 
     A level keeps at least the share ``least_kept`` of its precision.

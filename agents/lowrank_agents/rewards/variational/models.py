@@ -7,7 +7,7 @@ from ..residual import Variances
 from ..stacking import Candidate
 from .data import Data, Errors, Fit, spaced
 from .interactions import first_interactions
-from .leave_one_out import left_out
+from .leave_one_out import cautiously_left_out
 from .levels import flat
 from .rank import grown
 from .summary import summarised
@@ -51,5 +51,5 @@ def _candidate(data: Data, errors: Errors) -> Candidate:
     method = "additive model"
     if errors.fit.rank or errors.fit.interactions:
         method = "low rank" if errors.fit.rank else "effects and interactions"
-    predictions = clip(data.likelihood, left_out(data, errors))
+    predictions = clip(data.likelihood, cautiously_left_out(data, errors))
     return Candidate(predictions, cache(lambda: summarised(data, errors, method)))

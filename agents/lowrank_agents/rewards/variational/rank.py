@@ -10,7 +10,7 @@ from lowrank_envs.support.checks import require_memory
 from ..outliers import ALWAYS_FEW
 from . import directions
 from .data import Data, Errors
-from .leave_one_out import LEAST_KEPT, left_out
+from .leave_one_out import left_out
 from .levels import widened
 from .noise import with_noise
 from .sweeps import improve
@@ -42,7 +42,7 @@ def grown(data: Data, errors: Errors) -> Errors:
 
 def _loss(data: Data, judge: Errors, trial: Errors) -> float:
     """The squared leave-one-out errors in the user's units. As in the stack, no one or two cells decide."""
-    squares = judge.precisions * judge.spread * (left_out(data, trial, LEAST_KEPT) - trial.means) ** 2
+    squares = judge.precisions * judge.spread * (left_out(data, trial) - trial.means) ** 2
     return float(np.minimum(squares, np.sort(squares)[-ALWAYS_FEW:][0]).sum())
 
 
