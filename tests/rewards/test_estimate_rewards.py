@@ -304,8 +304,9 @@ def test_bad_input_is_named(change, message):
         estimate_rewards(**{"rows": [0, 1], "cols": [0, 1], "rewards": [1, 2], "shape": (3, 4)} | change)
 
 
-def test_exact_low_rank_is_recovered_from_a_fifth_of_the_entries():
-    rng = np.random.default_rng(0)
+@pytest.mark.parametrize("seed", range(6))
+def test_exact_low_rank_is_recovered_from_a_fifth_of_the_entries(seed):
+    rng = np.random.default_rng(seed)
     means = rng.dirichlet(np.ones(4), 200) @ rng.random((4, 40))
     rows, cols = np.divmod(rng.permutation(means.size)[:1600], 40)
     estimate = estimate_rewards(rows, cols, means[rows, cols], means.shape, noise="gaussian")

@@ -19,16 +19,18 @@ LEAST_KEPT = 0.03
 """The least share of its error's variance that a cell is taken to show: high leverages are only rough."""
 
 
-def cautiously_left_out(data: Data, errors: Errors) -> Floats:
+def cautiously_left_out(data: Data, errors: Errors, simpler: Floats | None = None) -> Floats:
     """The predictions by which a fit competes with others.
 
-    Where a fit interpolates a cell, the exact step is one small number over another, and capped leverages
-    flatter it. So the exact step counts only up to the error of the overall mean at that cell.
+    Where a fit interpolates a cell, the exact step is one small number over another, so even its sign is
+    rounding error; yet capped leverages flatter the fit. There it knows no more than a ``simpler`` model,
+    by default the overall mean, whose prediction stands in if it is the worse.
     """
     exact = left_out(data, errors, JITTER) - errors.means
     capped = left_out(data, errors) - errors.means
-    most = np.maximum(np.abs(capped), np.abs(errors.means - errors.means.mean()))
-    return errors.means + exact.clip(-most, most)
+    plain = (errors.means.mean() if simpler is None else simpler) - errors.means
+    worse = np.where(np.abs(plain) > np.abs(capped), plain, capped)
+    return errors.means + np.where(np.abs(exact) > np.abs(worse), worse, exact)
 
 
 def left_out(data: Data, errors: Errors, least_kept: float = LEAST_KEPT) -> Floats:

@@ -2,6 +2,8 @@
 
 from functools import cache
 
+from lowrank_envs.support.checks import Floats
+
 from ..likelihood import IDENTITY, Likelihood, clip
 from ..residual import Variances
 from ..stacking import Candidate
@@ -44,12 +46,13 @@ def low_rank(data: Data, likelihood: Likelihood) -> list[Candidate]:
         return [_candidate(data, grown(data, improve(data, first.fit)))]
     first = improve(data, start(data, likelihood))
     last = grown(data, first)
-    return [_candidate(data, errors) for errors in ([last] if last is first else [last, first])]
+    additive = _candidate(data, first)
+    return [additive] if last is first else [_candidate(data, last, additive.left_out), additive]
 
 
-def _candidate(data: Data, errors: Errors) -> Candidate:
+def _candidate(data: Data, errors: Errors, simpler: Floats | None = None) -> Candidate:
     method = "additive model"
     if errors.fit.rank or errors.fit.interactions:
         method = "low rank" if errors.fit.rank else "effects and interactions"
-    predictions = clip(data.likelihood, cautiously_left_out(data, errors))
+    predictions = clip(data.likelihood, cautiously_left_out(data, errors, simpler))
     return Candidate(predictions, cache(lambda: summarised(data, errors, method)))
